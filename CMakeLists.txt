@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(Luminal VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "Luminal needs MLIR 22, and MLIR_DIR holds ${LLVM_VERSION}")
+endif()
+find_package(Threads REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wno-unused-parameter
+                    -Wno-missing-field-initializers)
+include_directories(include ${PROJECT_BINARY_DIR}/include)
+include(cmake/Luminal.cmake)
+
+add_subdirectory(include/Luminal)
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(EXISTS ${PROJECT_SOURCE_DIR}/test/CMakeLists.txt)
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,24 @@
+// What a kernel should cost, from the target's description alone.
+
+#ifndef LUMINAL_TRANSFORMS_COSTMODEL_H
+#define LUMINAL_TRANSFORMS_COSTMODEL_H
+
+#include "Luminal/Dialect/Ops.h"
+#include "Luminal/Dialect/Target.h"
+
+namespace mlir::luminal {
+
+struct KernelCost {
+  /// Infinite if the kernel's tiles describe no loop nest.
+  double seconds = 0;
+  /// Scalar operations, with a multiply-add as two.
+  double operations = 0;
+  /// Bytes of tensors that must be read or written at least once.
+  double bytes = 0;
+};
+
+KernelCost estimateCost(KernelOp kernel, const Target &target);
+
+} // namespace mlir::luminal
+
+#endif

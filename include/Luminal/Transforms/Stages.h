@@ -1,0 +1,34 @@
+// The stages between the twelve ops and kernels, as functions.
+
+#ifndef LUMINAL_TRANSFORMS_STAGES_H
+#define LUMINAL_TRANSFORMS_STAGES_H
+
+#include "Luminal/Dialect/Ops.h"
+#include "Luminal/Transforms/Rules.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::luminal {
+
+/// Marks a function argument that never changes between runs.
+constexpr StringLiteral kParameterAttr = "luminal.parameter";
+
+/// Moves the work of each function into regions named `@region0`, ..., one per
+/// distinct structure. A function keeps only constants and launches, and each
+/// of its results is a launch result of its own, or an empty constant.
+LogicalResult partition(ModuleOp module);
+
+struct SaturationLimits {
+  int64_t nodes = 5000;
+  int64_t iterations = 64;
+  /// No limit if 0, which gives the same graph on every machine.
+  double seconds = 0;
+};
+
+/// Turns the region's terms into an e-graph and applies the rules to it. A
+/// scheduled or saturated region stays as it is.
+void saturate(RegionOp region, const RuleSet &rules,
+              SaturationLimits limits = {});
+
+} // namespace mlir::luminal
+
+#endif

@@ -1,0 +1,253 @@
+// Verifiers and accessors of regions, kernels, e-graphs and their terms.
+
+#include "Luminal/Dialect/Index.h"
+#include "Luminal/Dialect/Ops.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+/// The axes of the kernel or region around `op`, or null.
+static AxesAttr enclosingAxes(Operation *op) {
+  if (auto kernel = op->getParentOfType<KernelOp>())
+    return kernel.getAxes();
+  auto region = op->getParentOfType<RegionOp>();
+  return region ? region.getAxes() : nullptr;
+}
+
+static LogicalResult verifySubscripts(Operation *op, AffineMap map,
+                                      size_t count, ValueRange symbols) {
+  AxesAttr axes = enclosingAxes(op);
+  if (!axes)
+    return op->emitOpError("must be inside a luminal.region");
+  if (map.getNumDims() > axes.getAxes().size())
+    return op->emitOpError("uses an axis that is not declared");
+  if (map.getNumResults() != count)
+    return op->emitOpError("needs ") << count << " subscripts";
+  if (!llvm::all_of(map.getResults(), isIndexExpr))
+    return op->emitOpError("may multiply and divide only by constants");
+  if (map.getNumSymbols() > symbols.size())
+    return op->emitOpError("uses a symbol that has no operand");
+  for (Value symbol : symbols)
+    if (!elementType(symbol).isSignlessInteger(32) &&
+        !elementType(symbol).isSignlessInteger(64))
+      return op->emitOpError("needs symbols of i32 or i64");
+  return success();
+}
+
+/// The result must vary along what `indices` and `symbols` do. With `partial`,
+/// it may leave out the later digits of an axis.
+static LogicalResult verifyTermType(Operation *op, Type element,
+                                    DigitSet indices, ValueRange symbols,
+                                    bool partial = false) {
+  DigitSet needed;
+  for (Value symbol : symbols)
+    needed |= digitsOf(symbol);
+  DigitSet all = indices | needed, given = digitsOf(op->getResult(0));
+  bool fits = given == all ||
+              (partial && given.contains(needed) && given.axes() == all.axes());
+  if (!fits || elementType(op->getResult(0)) != element)
+    return op->emitOpError("must give ") << TermType::get(element, all);
+  return success();
+}
+
+LogicalResult LoadOp::verify() {
+  if (failed(verifySubscripts(*this, getSubscripts(),
+                              getSource().getType().getRank(), getSymbols())))
+    return failure();
+  if (!isa<BlockArgument>(getSource()))
+    return emitOpError("must read an argument");
+  if (getSource().getType().getNumElements() == 0)
+    return emitOpError("cannot read an empty tensor");
+  return verifyTermType(*this, elementType(getSource()),
+                        DigitSet::of(getSubscripts().getResults()),
+                        getSymbols(), isa<KernelOp>((*this)->getParentOp()));
+}
+
+LogicalResult IndexOp::verify() {
+  if (failed(verifySubscripts(*this, getSubscripts(), 1, {})))
+    return failure();
+  Type element = elementType(getResult());
+  if (!isa<IntegerType>(element) || element.isInteger(1))
+    return emitOpError("must give integers");
+  return verifyTermType(*this, element,
+                        DigitSet::of(getSubscripts().getResults()), {});
+}
+
+LogicalResult ReindexOp::verify() {
+  size_t count = getReplaced().getNumResults();
+  if (failed(verifySubscripts(*this, getReplaced(), count, {})) ||
+      failed(verifySubscripts(*this, getSubscripts(), count, getSymbols())))
+    return failure();
+  if (!getReplaced().isProjectedPermutation())
+    return emitOpError("must replace distinct axes");
+  DigitSet replaced = DigitSet::of(getReplaced().getResults());
+  if (!digitsOf(getInput()).contains(replaced))
+    return emitOpError("must replace whole axes of its operand");
+  return verifyTermType(*this, elementType(getInput()),
+                        (digitsOf(getInput()) - replaced) |
+                            DigitSet::of(getSubscripts().getResults()),
+                        getSymbols());
+}
+
+LogicalResult StoreOp::verify() {
+  RankedTensorType type = getType();
+  if (failed(verifySubscripts(*this, getSubscripts(), type.getRank(), {})))
+    return failure();
+  if (elementType(getInput()) != type.getElementType())
+    return emitOpError("cannot change the element type");
+  if (!DigitSet::of(getSubscripts().getResults())
+           .contains(digitsOf(getInput())))
+    return emitOpError("must mention every axis of its operand");
+  SmallVector<int64_t> extents;
+  for (const Axis &axis : enclosingAxes(*this).getAxes())
+    extents.push_back(axis.extent);
+  for (auto [subscript, size] :
+       llvm::zip(getSubscripts().getResults(), type.getShape()))
+    if (!Index::from(subscript, extents).range().within(size))
+      return emitOpError("writes outside its result");
+  return success();
+}
+
+/// What a region and a kernel have in common: tensors in, tensors out, and
+/// terms over the declared axes.
+static LogicalResult verifyBody(Operation *owner, AxesAttr axes) {
+  Block &body = owner->getRegion(0).front();
+  if (!isa<YieldOp>(body.back()))
+    return owner->emitOpError("must end in luminal.yield");
+  for (Type type : body.getArgumentTypes())
+    if (!isa<RankedTensorType>(type) ||
+        !cast<ShapedType>(type).hasStaticShape())
+      return owner->emitOpError("must take tensors of static shape");
+  llvm::SmallDenseSet<Value> seen;
+  for (Value value : body.back().getOperands())
+    if (!isa_and_nonnull<StoreOp, KernelOp>(value.getDefiningOp()) ||
+        !seen.insert(value).second)
+      return owner->emitOpError("must yield distinct stores or kernels");
+
+  DigitSet declared;
+  for (unsigned axis = 0; axis < axes.getAxes().size(); ++axis)
+    declared |= DigitSet::of(axis);
+  WalkResult walk = body.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<KernelOp>(op))
+      return WalkResult::skip();
+    if (op->getDialect() != owner->getDialect() ||
+        (!isa<StoreOp>(op) &&
+         !llvm::all_of(op->getResultTypes(), llvm::IsaPred<TermType>)) ||
+        isa<RegionOp, LaunchOp>(op))
+      return WalkResult(op->emitOpError("is not a term"));
+    DigitSet used;
+    for (Value result : op->getResults())
+      used |= isa<StoreOp>(op) ? DigitSet() : digitsOf(result);
+    for (NamedAttribute attr : op->getAttrDictionary())
+      if (auto tile = dyn_cast<TileAttr>(attr.getValue()))
+        used |= tile.getDigits();
+    if (!declared.contains(used))
+      return WalkResult(op->emitOpError("uses an axis that is not declared"));
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+ValueRange RegionOp::getYielded() { return getBody()->back().getOperands(); }
+
+EGraphOp RegionOp::getEGraph() {
+  return dyn_cast<EGraphOp>(getBody()->front());
+}
+
+bool RegionOp::isScheduled() { return isa<KernelOp>(getBody()->front()); }
+
+LogicalResult RegionOp::verifyRegions() {
+  if (getBody()->empty() || failed(verifyBody(*this, getAxes())))
+    return failure();
+  if (getYielded().empty())
+    return emitOpError("must have a result");
+  for (int64_t position : getConstants())
+    if (position < 0 || position >= getBody()->getNumArguments())
+      return emitOpError("has no argument ") << position;
+  for (Operation &op : getBody()->without_terminator()) {
+    if (isa<KernelOp>(op) != isScheduled())
+      return emitOpError("mixes kernels and terms");
+    if (isa<EGraphOp>(op) ? &op != getEGraph()
+                          : getEGraph() && !isa<StoreOp>(op))
+      return emitOpError("may hold only stores after its e-graph");
+  }
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto region =
+      symbols.lookupNearestSymbolFrom<RegionOp>(*this, getCalleeAttr());
+  if (!region)
+    return emitOpError("names no region: ") << getCalleeAttr();
+  if (!llvm::equal(region.getBody()->getArgumentTypes(), getOperandTypes()) ||
+      !llvm::equal(region.getYielded().getTypes(), getResultTypes()))
+    return emitOpError("does not match the types of ") << getCalleeAttr();
+  return success();
+}
+
+StoreOp KernelOp::getStore() {
+  return getBody()->back().getOperand(0).getDefiningOp<StoreOp>();
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  if (getBody()->empty() || failed(verifyBody(*this, getAxes())))
+    return failure();
+  if (!llvm::equal(getBody()->getArgumentTypes(), getOperandTypes()) ||
+      !llvm::equal(getBody()->back().getOperandTypes(),
+                   (*this)->getResultTypes()))
+    return emitOpError("does not match the types of its body");
+  for (Operation &op : *getBody())
+    if (isa<ReindexOp, EGraphOp>(op))
+      return op.emitOpError("cannot be part of a kernel");
+  auto region = cast<RegionOp>((*this)->getParentOp());
+  auto isConstant = [&](Value input) {
+    if (auto argument = dyn_cast<BlockArgument>(input))
+      return llvm::is_contained(region.getConstants(), argument.getArgNumber());
+    auto producer = input.getDefiningOp<KernelOp>();
+    return producer && producer.getAtLoad();
+  };
+  if (getAtLoad() && !llvm::all_of(getInputs(), isConstant))
+    return emitOpError("runs at load, so it may read only constants");
+  return success();
+}
+
+/// Fails if following first nodes from `eclass` leads in a circle.
+static LogicalResult verifyFounded(EClassOp eclass,
+                                   DenseMap<Operation *, bool> &finished) {
+  auto [entry, isNew] = finished.try_emplace(eclass, false);
+  if (!isNew)
+    return entry->second ? success()
+                         : eclass.emitOpError("is defined by itself");
+  for (Value operand : eclass.getNodes().front().getDefiningOp()->getOperands())
+    if (auto below = operand.getDefiningOp<EClassOp>())
+      if (failed(verifyFounded(below, finished)))
+        return failure();
+  finished[eclass] = true;
+  return success();
+}
+
+LogicalResult EGraphOp::verifyRegions() {
+  Block *body = getBody();
+  if (body->empty() || !isa<YieldOp>(body->back()) ||
+      !llvm::equal(body->back().getOperandTypes(), getResultTypes()))
+    return emitOpError("must yield a class for each result");
+  for (Operation &op : *body) {
+    bool isClass = isa<EClassOp>(op);
+    for (Value operand : op.getOperands()) {
+      Operation *from = operand.getDefiningOp();
+      bool inside = from && from->getBlock() == body;
+      if (isClass ? !inside || isa<EClassOp>(from)
+                  : inside && !isa<EClassOp>(from))
+        return op.emitOpError(isClass ? "must hold e-nodes"
+                                      : "must use classes, not e-nodes");
+    }
+    if (!isClass && !isa<YieldOp>(op) &&
+        (op.getNumResults() != 1 || !op.hasOneUse()))
+      return op.emitOpError("must be in exactly one class");
+  }
+  DenseMap<Operation *, bool> finished;
+  for (EClassOp eclass : body->getOps<EClassOp>())
+    if (failed(verifyFounded(eclass, finished)))
+      return failure();
+  return success();
+}
