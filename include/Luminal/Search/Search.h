@@ -1,0 +1,78 @@
+// Gives every region of a module its schedule: from the cache, from the cost
+// model, or by timing candidates on this machine.
+
+#ifndef LUMINAL_SEARCH_SEARCH_H
+#define LUMINAL_SEARCH_SEARCH_H
+
+#include "Luminal/Dialect/Target.h"
+#include "Luminal/Transforms/Rules.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include <set>
+#include <string>
+#include <vector>
+
+namespace mlir::luminal {
+
+struct SearchOptions {
+  /// Its `cores` is the number of threads that candidates run on.
+  Target target;
+  RuleSet rules;
+  /// Seconds for the whole module. With 0, a region gets its cached winner or
+  /// else the cost model's pick. A target that this machine cannot run is
+  /// never measured, whatever the budget.
+  double budget = 0;
+  uint64_t seed = 0;
+  /// No cache if empty.
+  std::string cacheDir;
+  /// Makes a region that is not in the cache an error, and searches nothing.
+  bool cacheOnly = false;
+  /// If not 0, each region tries this many candidates and there is no clock.
+  int64_t maxCandidates = 0;
+  /// Files to replay measurements from, and to record them in.
+  std::string timings, recordTimings;
+  /// The program that runs candidates. If empty, `luminal-worker` is looked for
+  /// beside the running tool or library.
+  std::string worker;
+};
+
+/// How one distinct region got its schedule.
+struct RegionStatistics {
+  std::string name;
+  int64_t launches = 0;
+  bool cached = false;
+  /// Measured seconds of one launch of the winner and of the cost model's pick;
+  /// 0 if never measured.
+  double winnerSeconds = 0, pickSeconds = 0;
+};
+
+struct SearchStatistics {
+  /// Launches in the module.
+  int64_t regions = 0;
+  /// One entry for each distinct region, in the module's order.
+  std::vector<RegionStatistics> distinctRegions;
+  /// In this call alone. A rejected candidate crashed, hung or was wrong.
+  int64_t candidatesMeasured = 0, candidatesRejected = 0;
+  /// The rules that the winners needed.
+  std::set<std::string> rulesUsed;
+};
+
+/// Schedules each partitioned or saturated region of `module`, and leaves a
+/// scheduled one as it is. Errors, and a warning for each rejected candidate,
+/// are diagnostics. Shows progress if standard error is a terminal.
+FailureOr<SearchStatistics> scheduleModule(ModuleOp module,
+                                           const SearchOptions &options);
+
+/// Runs `count` random programs from the e-graph of each region that is not yet
+/// scheduled against the reference, and leaves `module` as it is. Each that
+/// disagrees gets an error which names its rules, and makes the result a
+/// failure. Otherwise the result is the number of programs that were run.
+FailureOr<int64_t> checkCandidates(ModuleOp module, int64_t count,
+                                   const SearchOptions &options);
+
+/// Where compiled kernels belong inside the cache folder `cacheDir`.
+std::string machineCodeFolder(StringRef cacheDir);
+
+} // namespace mlir::luminal
+
+#endif
