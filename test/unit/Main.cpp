@@ -1,0 +1,28 @@
+// The unit tests of every layer. Suites whose name starts with `Full` are slow,
+// and `make test` leaves them to `make test-full`.
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <cstdlib>
+#include <gmock/gmock.h>
+
+int main(int argc, char **argv) {
+  testing::InitGoogleMock(&argc, argv);
+
+  // No test may read or fill the user's cache.
+  llvm::SmallString<128> cache;
+  if (std::error_code error =
+          llvm::sys::fs::createUniqueDirectory("luminal-test", cache)) {
+    llvm::errs() << "cannot make a temporary folder: " << error.message()
+                 << "\n";
+    return 1;
+  }
+  setenv("XDG_CACHE_HOME", cache.c_str(), /*overwrite=*/1);
+
+  int status = RUN_ALL_TESTS();
+  if (llvm::sys::fs::remove_directories(cache))
+    llvm::errs() << "cannot remove " << cache << "\n";
+  return status;
+}
