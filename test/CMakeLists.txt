@@ -9,3 +9,15 @@ if(GTest_FOUND)
   target_include_directories(luminal-unit-tests PRIVATE unit)
   target_link_libraries(luminal-unit-tests PRIVATE LuminalPipelines GTest::gmock)
 endif()
+
+set(LUMINAL_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE STRING
+    "The Python that has utils/requirements/test.txt")
+find_program(LUMINAL_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
+set(run_tests ${LUMINAL_PYTHON} ${PROJECT_SOURCE_DIR}/utils/run_tests.py
+    --build ${PROJECT_BINARY_DIR} --lit ${LUMINAL_LIT})
+add_custom_target(check-luminal COMMAND ${run_tests} USES_TERMINAL)
+add_custom_target(check-luminal-full COMMAND ${run_tests} --full USES_TERMINAL)
+if(GTest_FOUND)
+  add_dependencies(check-luminal luminal-unit-tests)
+  add_dependencies(check-luminal-full luminal-unit-tests)
+endif()
