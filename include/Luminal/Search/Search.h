@@ -5,6 +5,7 @@
 #define LUMINAL_SEARCH_SEARCH_H
 
 #include "Luminal/Dialect/Target.h"
+#include "Luminal/Target/CpuCompiler.h"
 #include "Luminal/Transforms/Rules.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -70,8 +71,8 @@ FailureOr<SearchStatistics> scheduleModule(ModuleOp module,
 FailureOr<int64_t> checkCandidates(ModuleOp module, int64_t count,
                                    const SearchOptions &options);
 
-/// Where compiled kernels belong inside the cache folder `cacheDir`.
-std::string machineCodeFolder(StringRef cacheDir);
+/// The machine code in the cache folder `cacheDir`, or null if that is empty.
+std::unique_ptr<ObjectStore> openObjectStore(StringRef cacheDir);
 
 } // namespace mlir::luminal
 
