@@ -46,3 +46,4 @@ bool ViewOp::isTotal() {
       return false;
   return !getValid();
 }
+void LuminalDialect::getCanonicalizationPatterns(RewritePatternSet &) const {}

@@ -13,7 +13,10 @@ class Luminal_PointwiseOp<string mnemonic, list<Trait> traits = []>
 class Luminal_UnaryOp<string mnemonic, string text, string details>
     : Luminal_PointwiseOp<mnemonic> {
   let summary = text;
-  let description = details;
+  let description = details # [{
+
+    - (C1) The operand and the result have one float type.
+  }];
   let arguments = (ins Luminal_Value:$input);
   let builders = [OpBuilder<(ins "::mlir::Value":$input),
                             "build($_builder, $_state, input.getType(), input);">];
@@ -36,28 +39,38 @@ class Luminal_BinaryOp<string mnemonic, string text, string details,
   }];
 }
 
-def Luminal_Exp2Op : Luminal_UnaryOp<"exp2", "two to a power", "Floats only.">;
-def Luminal_Log2Op : Luminal_UnaryOp<"log2", "binary logarithm", "Floats only.">;
-def Luminal_SinOp : Luminal_UnaryOp<"sin", "sine", "Floats only, in radians.">;
-def Luminal_RecipOp : Luminal_UnaryOp<"recip", "reciprocal", "Floats only.">;
-def Luminal_SqrtOp : Luminal_UnaryOp<"sqrt", "square root", "Floats only.">;
+def Luminal_Exp2Op : Luminal_UnaryOp<"exp2", "two to a power", "Exact at integers.">;
+def Luminal_Log2Op : Luminal_UnaryOp<"log2", "binary logarithm", "Exact at powers of two.">;
+def Luminal_SinOp : Luminal_UnaryOp<"sin", "sine", "In radians, of any size.">;
+def Luminal_RecipOp : Luminal_UnaryOp<"recip", "reciprocal", "Correctly rounded.">;
+def Luminal_SqrtOp : Luminal_UnaryOp<"sqrt", "square root", "Correctly rounded.">;
 
-def Luminal_AddOp : Luminal_BinaryOp<"add", "sum",
-    "Integers wrap. On `i1` this is *or*.", "elementType(lhs)", [Commutative]>;
+def Luminal_AddOp : Luminal_BinaryOp<"add", "sum", [{
+    Integers wrap. On `i1` this is *or*.
+
+    - (C1) The operands and the result have one element type.
+  }], "elementType(lhs)", [Commutative]>;
 
 def Luminal_MulOp : Luminal_BinaryOp<"mul", "product", [{
     Integers wrap. On `i1` this is *and*. One operand may be an `i1` mask beside
     any other type: true keeps the other operand, and false is a strong zero,
-    which wins over infinity and NaN.
+    which wins over infinity and NaN and gives +0.
+
+    - (C1) The operands and the result have one element type, a mask aside.
   }], "productElementType(lhs, rhs)", [Commutative]>;
 
 def Luminal_ModOp : Luminal_BinaryOp<"mod", "remainder", [{
     The remainder of the division that rounds toward zero, so it has the sign of
     `lhs`. An integer modulo 0 is itself.
+
+    - (C1) The operands and the result have one float or integer type.
   }], "elementType(lhs)">;
 
-def Luminal_LessThanOp : Luminal_BinaryOp<"less_than", "comparison",
-    "Gives `i1`: false if either operand is NaN.", "$_builder.getI1Type()">;
+def Luminal_LessThanOp : Luminal_BinaryOp<"less_than", "comparison", [{
+    False if either operand is NaN.
+
+    - (C1) The operands have one element type, and the result has `i1`.
+  }], "$_builder.getI1Type()">;
 
 def Luminal_CallOp : Luminal_PointwiseOp<"call"> {
   let summary = "a function of the scalar library, at each element";
@@ -68,6 +81,30 @@ def Luminal_CallOp : Luminal_PointwiseOp<"call"> {
     ```mlir
     %y = luminal.call tanh(%x) : tensor<8xf32>
     ```
+
+    | function | elements | meaning |
+    |---|---|---|
+    | `select(c, a, b)` | any; `c` is `i1` | `a` where `c` holds, else `b` |
+    | `max(a, b)`, `min(a, b)` | any | NaN if either is; either of two zeros |
+    | `neg(a)`, `sub(a, b)`, `abs(a)` | float, integer | integers wrap |
+    | `div(a, b)` | float | IEEE 754 division |
+    | `quotient(a, b)` | integer | rounds toward zero and wraps; all bits are set if `b` is 0 |
+    | `equal(a, b)`, `less_equal(a, b)` | any; gives `i1` | false if either is NaN |
+    | `not(a)`, `and(a, b)`, `or(a, b)`, `xor(a, b)` | integer, `i1` | bit by bit |
+    | `shift_left(a, n)` | integer | `n` counts as unsigned; 0 from the width on |
+    | `shift_right(a, n)` | integer | arithmetic, or logical if unsigned; `n` counts as unsigned; 0 or -1 from the width on |
+    | `floor(a)`, `ceil(a)`, `trunc(a)` | float | as in C |
+    | `round(a)`, `round_even(a)` | float | halves go away from zero, or to even |
+    | `copy_sign(a, b)` | float | the magnitude of `a` with the sign of `b` |
+    | `exp(a)`, `expm1(a)`, `log(a)`, `log1p(a)`, `pow(a, b)` | float | as in C |
+    | `rsqrt(a)` | float | `1 / sqrt(a)` |
+    | `cos(a)`, `tan(a)`, `tanh(a)`, `erf(a)`, `erfc(a)`, `atan2(y, x)` | float | as in C |
+    | `bitcast(a)` | float, integer | the same bits as the result's type |
+
+    - (C1) The number of operands and their elements are as in the table.
+    - (C2) Unless the table says otherwise, the operands and the result have one
+      element type.
+    - (C3) `bitcast` keeps the width. Its builder takes the result's type.
   }];
   let arguments = (ins Luminal_Function:$callee, Variadic<Luminal_Value>:$inputs);
   let builders = [OpBuilder<(ins "Function":$callee, "::mlir::ValueRange":$inputs)>];
@@ -90,6 +127,14 @@ class Luminal_ReduceOp<string mnemonic, string text, string details>
     removes the last digits of one axis, listed by `over`. In a kernel, `tile`
     lists the digits whose accumulators are held at once. A reduction marked
     `through` has none: it adds into the tile of the like reduction that uses it.
+
+    - (C1) A tensor has `dims`, and no `over`, `tile`, `memory` or `through`.
+    - (C2) `dims` ascend strictly and lie below the rank.
+    - (C3) A term has `over`, and no `dims`.
+    - (C4) `over` lists consecutive digits of one axis, and the operand varies
+      along no later digit of that axis.
+    - (C5) The result is the operand without the reduced dimensions, or with only
+      the digits of that axis that come before `over`.
   }];
   let arguments = (ins Luminal_Value:$input,
                        OptionalAttr<DenseI64ArrayAttr>:$dims,
@@ -126,6 +171,8 @@ def Luminal_ContiguousOp : Luminal_Op<"contiguous",
     On a tensor it demands that the value is computed once and stored. In an
     e-graph it offers to store the value in a memory. In a kernel it is a buffer
     that holds the digits of `tile`, laid out in that order.
+
+    - (C1) Only a term has a `tile` or a `memory`.
   }];
   let arguments = (ins Luminal_Value:$input, OptionalAttr<Luminal_TileAttr>:$tile,
                        OptionalAttr<Luminal_Memory>:$memory);

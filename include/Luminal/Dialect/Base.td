@@ -17,10 +17,23 @@ def Luminal_Dialect : Dialect {
 
     Elements are `f16`, `bf16`, `f32`, `f64`, `i1` (0 or 1), `i8` to `i64`
     (signed) and `ui8` to `ui64`. Integer arithmetic wraps and never traps.
+    *Integer* below never includes `i1`.
+
+    Every op obeys these constraints:
+
+    - (C1) A tensor has a rank of at most 16 and at most 2^40 elements, and no
+      encoding.
+    - (C2) The operands of a pointwise op are all tensors of the result's shape,
+      or all terms. Its term varies along exactly the digits of its operands.
+    - (C3) An index map or set has one dimension for each of the result's, and no
+      symbols. It multiplies only by constants and divides only by positive ones.
+      Constants fit in 48 bits and no intermediate value can pass 2^62.
+    - (C4) No tile repeats a digit.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
+  let hasCanonicalizer = 1;
   let extraClassDeclaration = [{
     void registerAttributesAndTypes();
   }];

@@ -7,6 +7,10 @@ def Luminal_ConstantOp : Luminal_Op<"constant", [Pure, ConstantLike]> {
     %w = luminal.constant dense<[1.0, 2.0]> : tensor<2xf32>
     %half = luminal.constant 0.5 : f32    // a term that varies along nothing
     ```
+
+    - (C1) The value is `dense` or `dense_resource` elements of the result's type,
+      or a number of a term's element type.
+    - (C2) A resource that is present holds exactly the tensor's bytes.
   }];
   let arguments = (ins TypedAttrInterface:$value);
   let results = (outs Luminal_Value:$result);
@@ -20,11 +24,14 @@ def Luminal_ConstantOp : Luminal_Op<"constant", [Pure, ConstantLike]> {
 def Luminal_IotaOp : Luminal_Op<"iota", [Pure]> {
   let summary = "an index expression of each element's position";
   let description = [{
-    The result holds integers.
+    The value wraps to the result's element type.
 
     ```mlir
     %columns = luminal.iota affine_map<(i, j) -> (j)> : tensor<2x3xi32>
     ```
+
+    - (C1) The result holds integers.
+    - (C2) The map has one result.
   }];
   let arguments = (ins AffineMapAttr:$map);
   let results = (outs Luminal_Tensor:$result);
@@ -53,6 +60,9 @@ def Luminal_ViewOp : Luminal_Op<"view", [Pure]> {
     %padded = luminal.view %x affine_map<(i) -> (i - 1)> fill(-9.0 : f32)
         : tensor<4xf32> -> tensor<6xf32>
     ```
+
+    - (C1) The input, the result and `fill` have one element type.
+    - (C2) The map has one result for each dimension of the input.
   }];
   let arguments = (ins Luminal_Tensor:$input, AffineMapAttr:$map,
                        OptionalAttr<IntegerSetAttr>:$valid,
@@ -72,8 +82,12 @@ def Luminal_ViewOp : Luminal_Op<"view", [Pure]> {
 def Luminal_GatherOp : Luminal_Op<"gather", [Pure]> {
   let summary = "a tensor read at computed positions";
   let description = [{
-    There is one integer tensor of the result's shape for each dimension of the
-    input. An index out of range is clamped to its dimension.
+    An index out of range is clamped to its dimension.
+
+    - (C1) The input and the result have one element type.
+    - (C2) There is one integer tensor of the result's shape for each dimension of
+      the input.
+    - (C3) The input is empty only if the result is.
   }];
   let arguments = (ins Luminal_Tensor:$input, Variadic<Luminal_Tensor>:$indices);
   let results = (outs Luminal_Tensor:$result);
@@ -86,9 +100,12 @@ def Luminal_GatherOp : Luminal_Op<"gather", [Pure]> {
 def Luminal_ScatterOp : Luminal_Op<"scatter", [Pure]> {
   let summary = "the transpose of a gather";
   let description = [{
-    Adds each element of the input into a tensor of zeros. There is one integer
-    tensor of the input's shape for each dimension of the result. An element
-    whose position is out of range is dropped.
+    Adds each element of the input into a tensor of zeros. An element whose
+    position is out of range is dropped.
+
+    - (C1) The input and the result have one element type.
+    - (C2) There is one integer tensor of the input's shape for each dimension of
+      the result.
   }];
   let arguments = (ins Luminal_Tensor:$input, Variadic<Luminal_Tensor>:$indices);
   let results = (outs Luminal_Tensor:$result);
