@@ -49,6 +49,8 @@ std::shared_ptr<std::byte> allocateZeros(size_t bytes);
 struct MappedFile {
   std::shared_ptr<const std::byte> data;
   size_t size = 0;
+  /// Whether the pages are the file's own, not a copy.
+  bool isMapped = false;
   std::string_view text() const {
     return {reinterpret_cast<const char *>(data.get()), size};
   }
@@ -57,7 +59,7 @@ struct MappedFile {
 Result<MappedFile> mapFile(const std::string &path);
 /// Lets the system drop the pages of this part of a mapped file until they are
 /// next read.
-void releasePages(const std::byte *data, size_t bytes);
+void releasePages(const MappedFile &file, size_t offset, size_t bytes);
 
 /// Writes the pieces in order. A regular file is replaced whole or not at all.
 Status writeFileAtomically(const std::string &path,

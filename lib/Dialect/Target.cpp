@@ -1,0 +1,301 @@
+#include "Luminal/Dialect/Target.h"
+
+#include "Luminal/Runtime/OS.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+using namespace mlir::luminal;
+using llvm::createStringError;
+using llvm::Expected;
+using llvm::StringRef;
+namespace json = llvm::json;
+
+static constexpr int64_t kFormatVersion = 1;
+static constexpr int64_t kMaxCores = 4096;
+/// The cores of a processor that is only named.
+static constexpr int64_t kAssumedCores = 8;
+
+static bool isX86Processor(StringRef name) {
+  return llvm::X86::parseArchX86(name, /*Only64Bit=*/true) !=
+         llvm::X86::CK_None;
+}
+
+static bool isArmProcessor(StringRef name) {
+  return llvm::AArch64::parseCpu(name).has_value();
+}
+
+/// Typical numbers for a core with these features, which are sorted.
+static Target describe(bool isX86, StringRef processor,
+                       llvm::ArrayRef<std::string> features) {
+  Target target;
+  target.triple =
+      isX86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
+  target.processor = processor;
+  target.features = llvm::join(features, ",");
+  target.cores = kAssumedCores;
+  auto has = [&](StringRef name) { return llvm::is_contained(features, name); };
+  bool wide = has("+avx512f") && has("+avx512vl") && has("+avx512bw");
+  target.vectorBytes = wide ? 64 : has("+avx") ? 32 : 16;
+  target.vectorRegisters = wide || !isX86 ? 32 : 16;
+  // Without a fused instruction, a multiply-add takes two units in a row.
+  if (isX86 && !has("+fma")) {
+    target.arithmeticUnits = 1;
+    target.arithmeticLatency = 8;
+  }
+  auto vectorBytes = static_cast<double>(target.vectorBytes);
+  target.caches = {{32 << 10, vectorBytes * target.loadUnits, false},
+                   {wide || !isX86 ? 1 << 20 : 512 << 10, 32, false},
+                   {16 << 20, 16, true}};
+  return target;
+}
+
+static Expected<Target> describeProcessor(StringRef name) {
+  if (name == "aarch64")
+    name = "generic";
+  if (isArmProcessor(name))
+    return describe(/*isX86=*/false, name, {"+neon"});
+  if (!isX86Processor(name))
+    return createStringError(
+        "unknown processor '" + name +
+        "': use x86-64, x86-64-v3, x86-64-v4, aarch64 or another name that "
+        "LLVM has for such a processor");
+  llvm::SmallVector<StringRef> names;
+  llvm::X86::getFeaturesForCPU(name, names, /*NeedPlus=*/true);
+  llvm::sort(names);
+  return describe(/*isX86=*/true, name,
+                  std::vector<std::string>(names.begin(), names.end()));
+}
+
+/// It uses no timing, so that the description can key a cache.
+static Expected<Target> describeHost() {
+  llvm::Triple triple(llvm::sys::getProcessTriple());
+  bool isX86 = triple.getArch() == llvm::Triple::x86_64;
+  if (!isX86 && triple.getArch() != llvm::Triple::aarch64)
+    return createStringError("this machine is neither x86-64 nor AArch64");
+  // A virtual machine may lack features of the processor that it is named for.
+  std::vector<std::string> features;
+  for (const auto &[name, present] : llvm::sys::getHostCPUFeatures())
+    features.push_back((present ? "+" : "-") + name.str());
+  llvm::sort(features);
+  StringRef processor = llvm::sys::getHostCPUName();
+  if (!(isX86 ? isX86Processor(processor) : isArmProcessor(processor)))
+    processor = isX86 ? "x86-64" : "generic";
+
+  Target target = describe(isX86, processor, features);
+  if (!triple.isOSLinux())
+    target.triple = triple.str();
+  target.cores = std::min(runtime::os::usableCpus(), kMaxCores);
+  std::vector<runtime::os::CacheInfo> caches = runtime::os::dataCaches();
+  for (auto [level, found] : llvm::zip(target.caches, caches))
+    level.bytes = found.bytes;
+  if (!caches.empty() && llvm::isPowerOf2_64(caches.front().lineBytes))
+    target.lineBytes = caches.front().lineBytes;
+  return target;
+}
+
+static Expected<Target> readTarget(StringRef path) {
+  runtime::Result<runtime::os::MappedFile> file =
+      runtime::os::mapFile(path.str());
+  if (!file)
+    return createStringError(llvm::Twine(file.error().message));
+  Expected<Target> target = Target::fromJson(file->text());
+  if (!target)
+    return createStringError("'" + path + "': " + toString(target.takeError()));
+  return target;
+}
+
+static Expected<Target> describeByName(StringRef name) {
+  StringRef rest = name;
+  if (rest.consume_front("@"))
+    return readTarget(rest);
+  if (name != "cpu" && !rest.consume_front("cpu:"))
+    return createStringError("target '" + name +
+                             "' is not available: use cpu, cpu:PROCESSOR or "
+                             "@FILE");
+  Expected<Target> target =
+      name == "cpu" ? describeHost() : describeProcessor(rest);
+  if (target)
+    target->name = name;
+  return target;
+}
+
+Expected<Target> Target::lookup(StringRef name, int64_t threads) {
+  if (threads < 0 || threads > kMaxCores)
+    return createStringError("the number of threads must be from 1 to " +
+                             llvm::Twine(kMaxCores));
+  Expected<Target> target = describeByName(name);
+  if (target && threads)
+    target->cores = threads;
+  return target;
+}
+
+/// Calls `visit(key, field, least, most)` for each number of a description.
+template <typename Visitor>
+static void visitNumbers(Target &target, Visitor visit) {
+  visit("cores", target.cores, 1, kMaxCores);
+  visit("vector_bytes", target.vectorBytes, 16, 256);
+  visit("vector_registers", target.vectorRegisters, 4, 256);
+  visit("arithmetic_units", target.arithmeticUnits, 0.01, 64);
+  visit("load_units", target.loadUnits, 0.01, 64);
+  visit("issue_width", target.issueWidth, 0.01, 64);
+  visit("arithmetic_latency", target.arithmeticLatency, 1, 1000);
+  visit("gigahertz", target.gigahertz, 0.001, 100);
+  visit("line_bytes", target.lineBytes, 16, 4096);
+  visit("memory_bytes_per_cycle", target.memoryBytesPerCycle, 0.001, 1e6);
+  visit("launch_cycles", target.launchCycles, 0, 1e9);
+}
+
+template <typename Visitor>
+static void visitNumbers(CacheLevel &level, Visitor visit) {
+  visit("bytes", level.bytes, 1024, 1e12);
+  visit("bytes_per_cycle", level.bytesPerCycle, 0.001, 1e6);
+}
+
+template <typename Visitor>
+static void visitTexts(Target &target, Visitor visit) {
+  visit("name", target.name);
+  visit("triple", target.triple);
+  visit("processor", target.processor);
+  visit("features", target.features);
+}
+
+std::string Target::toJson() const {
+  Target copy = *this;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  json::OStream out(stream, /*IndentSize=*/2);
+  auto write = [&](StringRef key, const auto &value, auto...) {
+    out.attribute(key, value);
+  };
+  out.object([&] {
+    out.attribute("version", kFormatVersion);
+    visitTexts(copy, write);
+    visitNumbers(copy, write);
+    out.attributeArray("caches", [&] {
+      for (CacheLevel &level : copy.caches)
+        out.object([&] {
+          visitNumbers(level, write);
+          out.attribute("shared", level.shared);
+        });
+    });
+  });
+  return text + "\n";
+}
+
+namespace {
+
+/// Takes the members out of a JSON object, and notes the first fault.
+class MemberReader {
+public:
+  MemberReader(json::Object &object, std::string &fault)
+      : object(object), fault(fault) {}
+
+  template <typename T>
+  void operator()(StringRef key, T &field) {
+    json::Path::Root root;
+    json::Value *value = object.get(key);
+    if (!value)
+      fail("lacks '" + key + "'");
+    else if (!fromJSON(*value, field, root))
+      fail("has a value of the wrong type for '" + key + "'");
+    object.erase(key);
+  }
+
+  template <typename T>
+  void operator()(StringRef key, T &field, double least, double most) {
+    (*this)(key, field);
+    auto value = static_cast<double>(field);
+    if (!(value >= least && value <= most))
+      fail("needs '" + key + "' from " + compact(least) + " to " +
+           compact(most));
+  }
+
+  void finish() {
+    if (!object.empty())
+      fail("has the unknown key '" + StringRef(object.begin()->first) + "'");
+  }
+
+  void fail(const llvm::Twine &message) {
+    if (fault.empty())
+      fault = message.str();
+  }
+
+private:
+  static std::string compact(double value) {
+    return llvm::formatv("{0}", llvm::format("%g", value));
+  }
+
+  json::Object &object;
+  std::string &fault;
+};
+
+} // namespace
+
+/// What is wrong with the parts that LLVM reads, or with the vector size.
+static StringRef findFault(const Target &target) {
+  llvm::Triple triple(target.triple);
+  bool isX86 = triple.getArch() == llvm::Triple::x86_64;
+  if ((!isX86 && triple.getArch() != llvm::Triple::aarch64) ||
+      (!triple.isOSLinux() && !triple.isMacOSX()) || triple.isX32())
+    return "needs a 'triple' of x86_64 or aarch64, on Linux or macOS";
+  if (!(isX86 ? isX86Processor : isArmProcessor)(target.processor))
+    return "names a 'processor' that LLVM does not have for its triple";
+  if (!target.features.empty())
+    for (StringRef feature : llvm::split(target.features, ','))
+      if (feature.size() < 2 || (feature[0] != '+' && feature[0] != '-'))
+        return "needs 'features' in the form +a,-b";
+  if (!llvm::isPowerOf2_64(target.vectorBytes) ||
+      !llvm::isPowerOf2_64(target.lineBytes))
+    return "needs powers of two for 'vector_bytes' and 'line_bytes'";
+  return "";
+}
+
+static void readMembers(json::Object &object, Target &target,
+                        std::string &fault) {
+  MemberReader read(object, fault);
+  int64_t version = 0;
+  read("version", version);
+  if (version != kFormatVersion)
+    read.fail("has version " + llvm::Twine(version) +
+              ", and this build reads " + llvm::Twine(kFormatVersion));
+  visitTexts(target, read);
+  visitNumbers(target, read);
+  json::Array *caches = object.getArray("caches");
+  if (!caches || caches->empty() || caches->size() > 8 ||
+      !llvm::all_of(*caches, [](json::Value &v) { return v.getAsObject(); }))
+    return read.fail("needs 'caches' to list from 1 to 8 levels");
+  for (json::Value &entry : *caches) {
+    MemberReader readLevel(*entry.getAsObject(), fault);
+    visitNumbers(target.caches.emplace_back(), readLevel);
+    readLevel("shared", target.caches.back().shared);
+    readLevel.finish();
+  }
+  object.erase("caches");
+  read.finish();
+  read.fail(findFault(target));
+}
+
+Expected<Target> Target::fromJson(StringRef text) {
+  text.consume_front("\xef\xbb\xbf");
+  // The parser recurses once for each open bracket.
+  if (text.size() > 1 << 16 || text.count('[') + text.count('{') > 64)
+    return createStringError("the target description is too large");
+  Expected<json::Value> value = json::parse(text);
+  if (!value)
+    return createStringError("the target description is not JSON: " +
+                             toString(value.takeError()));
+  Target target;
+  std::string fault;
+  if (json::Object *object = value->getAsObject())
+    readMembers(*object, target, fault);
+  else
+    fault = "is not a JSON object";
+  if (!fault.empty())
+    return createStringError("the target description " + fault);
+  return target;
+}

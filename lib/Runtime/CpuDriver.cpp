@@ -1,0 +1,315 @@
+#include "CpuDriver.h"
+
+#include "Luminal/Runtime/OS.h"
+#include "ThreadPool.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace luminal::runtime {
+namespace {
+
+using Space = Operand::Space;
+
+size_t aligned(size_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+class CpuBuffer : public Buffer {
+public:
+  explicit CpuBuffer(Tensor tensor)
+      : Buffer(tensor.type()), tensor(std::move(tensor)) {}
+  Result<Tensor> download() const override { return tensor; }
+  std::byte *data() const { return tensor.data(); }
+
+private:
+  Tensor tensor;
+};
+
+std::byte *dataOf(const Buffer &buffer) {
+  return static_cast<const CpuBuffer &>(buffer).data();
+}
+
+/// Launches with their memory, and with every address that is known at load.
+class Sequence {
+public:
+  explicit Sequence(std::shared_ptr<ThreadPool> pool) : pool(std::move(pool)) {}
+  Sequence(const Sequence &) = delete;
+  Sequence &operator=(const Sequence &) = delete;
+  ~Sequence() {
+    std::unique_lock turn = pool->lock();
+    pool->forgetJobs();
+  }
+
+  Status prepare(const Plan &plan, std::span<const Launch> launches,
+                 size_t valueBytes, std::span<const Tensor> constants) {
+    size_t count = 0;
+    for (const Launch &launch : launches)
+      count += launch.operands.size();
+    addresses.resize(count);
+    if (Status status = allocateArena(plan, launches, valueBytes); !status)
+      return status;
+
+    void **next = addresses.data();
+    for (const Launch &launch : launches) {
+      const Kernel &kernel = plan.kernels[launch.kernel];
+      code.push_back(kernel.code);
+      job.append(
+          {reinterpret_cast<CpuFunction>(const_cast<void *>(kernel.code.get())),
+           next, kernel.tasks, kernel.grain});
+      for (const Operand &operand : launch.operands) {
+        if (operand.space == Space::Arena)
+          *next = arena.get() + operand.index;
+        else if (operand.space == Space::Constant)
+          *next = held.emplace_back(constants[operand.index]).data();
+        else
+          late.push_back({next, operand});
+        ++next;
+      }
+    }
+    return {};
+  }
+
+  void run(const Buffers &inputs, const Buffers &results,
+           std::span<double> seconds) {
+    std::unique_lock turn = pool->lock();
+    for (const auto &[address, operand] : late) {
+      const Buffers &buffers = operand.space == Space::Input ? inputs : results;
+      // Not writing the same value keeps the line in the other threads' caches.
+      if (void *data = dataOf(*buffers[operand.index]); *address != data)
+        *address = data;
+    }
+    pool->run(job, seconds);
+  }
+
+  void poison() {
+    std::unique_lock turn = pool->lock();
+    std::memset(arena.get(), 0xff, arenaBytes);
+  }
+
+  size_t size() const { return job.steps.size(); }
+  size_t getArenaBytes() const { return arenaBytes; }
+
+private:
+  Status allocateArena(const Plan &plan, std::span<const Launch> launches,
+                       size_t valueBytes) {
+    size_t scratchBytes = 0;
+    for (const Launch &launch : launches) {
+      const Kernel &kernel = plan.kernels[launch.kernel];
+      size_t &most =
+          kernel.tasks > kernel.grain ? job.scratchStride : scratchBytes;
+      most = std::max(most, aligned(kernel.scratchBytes));
+    }
+    scratchBytes = std::max(scratchBytes, job.scratchStride * pool->size());
+    arenaBytes = aligned(valueBytes) + scratchBytes;
+    arena = os::allocateZeros(arenaBytes);
+    if (!arena)
+      return Error{"the arena of " + std::to_string(arenaBytes) +
+                   " bytes does not fit in memory"};
+    job.scratch = arena.get() + aligned(valueBytes);
+    return {};
+  }
+
+  /// An operand whose address each call gives.
+  struct LateOperand {
+    void **address;
+    Operand operand;
+  };
+
+  std::shared_ptr<ThreadPool> pool;
+  Job job;
+  std::vector<void *> addresses;
+  std::vector<LateOperand> late;
+  std::shared_ptr<std::byte> arena;
+  size_t arenaBytes = 0;
+  std::vector<std::shared_ptr<const void>> code;
+  std::vector<Tensor> held;
+};
+
+/// The constants of a plan while it loads. Each exists only from its first use
+/// to its last, so that weights are not held both plain and packed.
+class ConstantTable {
+public:
+  ConstantTable(const Plan &plan, std::span<const Tensor> parameters)
+      : plan(plan), parameters(parameters), tensors(plan.constants.size()),
+        present(plan.constants.size()), usesLeft(plan.constants.size()) {
+    for (const auto *launches : {&plan.loadLaunches, &plan.launches})
+      for (const Launch &launch : *launches)
+        for (const Operand &operand : launch.operands)
+          if (operand.space == Space::Constant)
+            ++usesLeft[operand.index];
+  }
+
+  /// Makes the launch's constants present. With `keep`, they get an owner.
+  Status acquire(const Launch &launch, bool keep) {
+    for (const Operand &operand : launch.operands) {
+      if (operand.space != Space::Constant)
+        continue;
+      Result<Tensor> tensor = present[operand.index] ? tensors[operand.index]
+                                                     : create(operand.index);
+      if (tensor && keep && !tensor->hasOwner())
+        tensor = tensor->clone();
+      if (!tensor)
+        return tensor.error();
+      tensors[operand.index] = *tensor;
+      present[operand.index] = true;
+    }
+    return {};
+  }
+
+  void release(const Launch &loadLaunch) {
+    for (const Operand &operand : loadLaunch.operands)
+      if (--usesLeft[operand.index] == 0)
+        tensors[operand.index] = {};
+  }
+
+  std::span<const Tensor> get() const { return tensors; }
+
+private:
+  Result<Tensor> create(size_t index) const {
+    const Constant &constant = plan.constants[index];
+    if (constant.source == Constant::Source::Computed)
+      return Tensor::allocate(constant.type);
+    if (constant.source == Constant::Source::Value)
+      return constant.value;
+    std::string name = "parameter " + std::to_string(constant.parameter);
+    if (constant.parameter >= parameters.size())
+      return Error{name + " is missing"};
+    const Tensor &given = parameters[constant.parameter];
+    if (given.type() != constant.type)
+      return Error{name + " is " + given.type().toString() +
+                   ", and should be " + constant.type.toString()};
+    return given;
+  }
+
+  const Plan &plan;
+  std::span<const Tensor> parameters;
+  std::vector<Tensor> tensors;
+  std::vector<bool> present;
+  std::vector<size_t> usesLeft;
+};
+
+class CpuProgram : public Program {
+public:
+  CpuProgram(const Plan &plan, std::shared_ptr<ThreadPool> pool)
+      : inputTypes(plan.inputs), resultTypes(plan.results),
+        sequence(std::move(pool)) {}
+
+  Status prepare(const Plan &plan, std::span<const Tensor> constants) {
+    return sequence.prepare(plan, plan.launches, plan.arenaBytes, constants);
+  }
+
+  Status run(const Buffers &inputs, const Buffers &results,
+             std::span<double> seconds) override {
+    if (Status status = check("input", inputs, inputTypes); !status)
+      return status;
+    if (Status status = check("result", results, resultTypes); !status)
+      return status;
+    for (size_t i = 0; i < results.size(); ++i)
+      if (overlapsAny(*results[i], inputs) ||
+          overlapsAny(*results[i], std::span(results).first(i)))
+        return Error{"result " + std::to_string(i) +
+                     " overlaps another buffer of the call"};
+    if (!seconds.empty() && seconds.size() != sequence.size())
+      return Error{"there must be one time for each launch"};
+    sequence.run(inputs, results, seconds);
+    return {};
+  }
+
+  size_t arenaBytes() const override { return sequence.getArenaBytes(); }
+
+  Status poisonArena() override {
+    sequence.poison();
+    return {};
+  }
+
+private:
+  static Status check(const char *role, const Buffers &buffers,
+                      std::span<const TensorType> types) {
+    if (buffers.size() != types.size())
+      return Error{"the call has " + std::to_string(buffers.size()) + " " +
+                   role + "s, and should have " + std::to_string(types.size())};
+    for (size_t i = 0; i < types.size(); ++i) {
+      auto name = [&] { return role + (" " + std::to_string(i)); };
+      if (!dynamic_cast<const CpuBuffer *>(buffers[i].get()))
+        return Error{name() + " is not on this device"};
+      if (buffers[i]->type() != types[i])
+        return Error{name() + " is " + buffers[i]->type().toString() +
+                     ", and should be " + types[i].toString()};
+    }
+    return {};
+  }
+
+  static bool overlapsAny(const Buffer &buffer,
+                          std::span<const std::shared_ptr<Buffer>> others) {
+    const std::byte *begin = dataOf(buffer);
+    const std::byte *end = begin + buffer.type().bytes();
+    return std::ranges::any_of(others, [&](const auto &other) {
+      const std::byte *start = dataOf(*other);
+      return start < end && std::max(begin, start) <
+                                std::min(end, start + other->type().bytes());
+    });
+  }
+
+  std::vector<TensorType> inputTypes, resultTypes;
+  Sequence sequence;
+};
+
+class CpuDevice : public Device {
+public:
+  explicit CpuDevice(int64_t threads)
+      : pool(std::make_shared<ThreadPool>(threads)) {}
+
+  Result<std::shared_ptr<Buffer>> allocate(const TensorType &type) override {
+    Result<Tensor> tensor = Tensor::allocate(type);
+    if (!tensor)
+      return tensor.error();
+    return upload(*tensor);
+  }
+
+  Result<std::shared_ptr<Buffer>> upload(const Tensor &tensor) override {
+    return std::make_shared<CpuBuffer>(tensor);
+  }
+
+  Result<std::unique_ptr<Program>>
+  load(const Plan &plan, std::span<const Tensor> parameters) override {
+    if (Status status = plan.verify(); !status)
+      return status.error();
+    ConstantTable constants(plan, parameters);
+    for (const Launch &launch : plan.loadLaunches)
+      if (Status status = runAtLoad(plan, launch, constants); !status)
+        return status.error();
+    for (const Launch &launch : plan.launches)
+      if (Status status = constants.acquire(launch, /*keep=*/true); !status)
+        return status.error();
+    auto program = std::make_unique<CpuProgram>(plan, pool);
+    if (Status status = program->prepare(plan, constants.get()); !status)
+      return status.error();
+    return program;
+  }
+
+private:
+  Status runAtLoad(const Plan &plan, const Launch &launch,
+                   ConstantTable &constants) {
+    Sequence sequence(pool);
+    Status status = constants.acquire(launch, /*keep=*/false);
+    if (status)
+      status = sequence.prepare(plan, {&launch, 1}, 0, constants.get());
+    if (status)
+      sequence.run({}, {}, {});
+    constants.release(launch);
+    return status;
+  }
+
+  std::shared_ptr<ThreadPool> pool;
+};
+
+} // namespace
+
+std::unique_ptr<Device> createCpuDevice(int64_t threads) {
+  int64_t cpus = os::usableCpus();
+  return std::make_unique<CpuDevice>(threads > 0 ? std::min(threads, cpus)
+                                                 : cpus);
+}
+
+} // namespace luminal::runtime
