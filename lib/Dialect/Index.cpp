@@ -43,6 +43,14 @@ Index Index::from(AffineExpr expr, ArrayRef<int64_t> extents) {
   });
 }
 
+Index Index::from(AffineExpr expr, ArrayRef<Axis> axes) {
+  return from(expr, [&](AffineExpr leaf) {
+    if (auto dim = dyn_cast<AffineDimExpr>(leaf))
+      return variable(dim.getPosition(), axes[dim.getPosition()].extent);
+    return symbol(cast<AffineSymbolExpr>(leaf).getPosition());
+  });
+}
+
 Index Index::flatten(ArrayRef<Index> subscripts, ArrayRef<int64_t> shape) {
   Index flat;
   for (auto [subscript, extent] : llvm::zip_equal(subscripts, shape))
@@ -194,10 +202,20 @@ bool Index::operator==(const Index &other) const {
          });
 }
 
+/// Far outside any tensor, yet safe to add up.
+static int64_t saturatingProduct(int64_t a, int64_t b) {
+  constexpr int64_t kHuge = int64_t{1} << 54;
+  int64_t product = 0;
+  if (llvm::MulOverflow(a, b, product))
+    return (a < 0) == (b < 0) ? kHuge : -kHuge;
+  return std::clamp(product, -kHuge, kHuge);
+}
+
 Interval Index::range() const {
   Interval sum{offset, offset};
   for (const Part &part : terms) {
-    int64_t a = part.range.low * part.scale, b = part.range.high * part.scale;
+    int64_t a = saturatingProduct(part.range.low, part.scale);
+    int64_t b = saturatingProduct(part.range.high, part.scale);
     sum.low += std::min(a, b);
     sum.high += std::max(a, b);
   }
@@ -231,18 +249,18 @@ Index Index::substitute(function_ref<Index(const Part &)> replacement) const {
   return sum;
 }
 
-AffineExpr Index::toAffine(MLIRContext *context, unsigned firstSymbol) const {
+AffineExpr Index::toAffine(MLIRContext *context) const {
   AffineExpr sum = getAffineConstantExpr(0, context);
   for (const Part &part : terms) {
     AffineExpr atom;
     if (part.kind == Kind::Quotient)
-      atom = part.inner->toAffine(context, firstSymbol).floorDiv(part.value);
+      atom = part.inner->toAffine(context).floorDiv(part.value);
     else if (part.kind == Kind::Remainder)
-      atom = part.inner->toAffine(context, firstSymbol) % part.value;
-    else if (part.value < firstSymbol)
+      atom = part.inner->toAffine(context) % part.value;
+    else if (part.value < kFirstSymbol)
       atom = getAffineDimExpr(part.value, context);
     else
-      atom = getAffineSymbolExpr(part.value - firstSymbol, context);
+      atom = getAffineSymbolExpr(part.value - kFirstSymbol, context);
     sum = sum + atom * part.scale;
   }
   return sum + offset;

@@ -3,6 +3,7 @@
 #ifndef LUMINAL_DIALECT_INDEX_H
 #define LUMINAL_DIALECT_INDEX_H
 
+#include "Luminal/Dialect/Digits.h"
 #include "mlir/IR/AffineExpr.h"
 #include "mlir/IR/AffineMap.h"
 
@@ -35,11 +36,18 @@ public:
   Index(int64_t constant = 0) : offset(constant) {}
   /// Variable `number`, which lies in [0, extent).
   static Index variable(unsigned number, int64_t extent);
+  /// Variables from this number on stand for values computed at run time.
+  static constexpr unsigned kFirstSymbol = 1U << 24;
+  static Index symbol(unsigned position) {
+    return variable(kFirstSymbol + position, int64_t{1} << 48);
+  }
   /// `expr` with `leaf` in place of each dimension and symbol. It must be pure
   /// affine with positive divisors: see `isIndexExpr`.
   static Index from(AffineExpr expr, function_ref<Index(AffineExpr)> leaf);
   /// `expr`, where dimension n is variable n and lies below `extents[n]`.
   static Index from(AffineExpr expr, ArrayRef<int64_t> extents);
+  /// A subscript of a term: dimension n is axis n, and symbols are allowed.
+  static Index from(AffineExpr expr, ArrayRef<Axis> axes);
   /// The row-major offset of an element.
   static Index flatten(ArrayRef<Index> subscripts, ArrayRef<int64_t> shape);
 
@@ -58,8 +66,8 @@ public:
   std::optional<int64_t> stride(unsigned variable) const;
   /// This index with `replacement` of each variable's part in its place.
   Index substitute(function_ref<Index(const Part &)> replacement) const;
-  /// Variable n becomes dimension n, or symbol `n - firstSymbol` from there on.
-  AffineExpr toAffine(MLIRContext *context, unsigned firstSymbol = ~0U) const;
+  /// Variable n becomes dimension n.
+  AffineExpr toAffine(MLIRContext *context) const;
 
 private:
   static Index division(Kind kind, const Index &dividend, int64_t divisor);

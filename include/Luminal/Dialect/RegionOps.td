@@ -44,16 +44,19 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
   let description = [{
     The body ends in one `luminal.store`. Its tiles and the digit sizes in
     `axes` fix every loop, so lowering makes no choices. A kernel marked
-    `at_load` reads only constants and runs once. `rules` names the rules that
-    it needed, and `sources` the frontend's ops that it computes.
+    `at_load` reads only constants and runs once. With `shared_loops`,
+    independent reductions over the same digit run in one loop. `rules` names
+    the rules that it needed, and `sources` the frontend's ops that it computes.
   }];
   let arguments = (ins Variadic<Luminal_Tensor>:$inputs, Luminal_AxesAttr:$axes,
-                       UnitAttr:$at_load, OptionalAttr<StrArrayAttr>:$rules,
+                       UnitAttr:$at_load, UnitAttr:$shared_loops,
+                       OptionalAttr<StrArrayAttr>:$rules,
                        OptionalAttr<StrArrayAttr>:$sources);
   let results = (outs Luminal_Tensor:$result);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
-    (`at_load` $at_load^)? `(` $inputs `)` `axes` `` $axes attr-dict
+    (`at_load` $at_load^)? `(` $inputs `)` `axes` `` $axes
+    (`shared_loops` $shared_loops^)? attr-dict
     `:` functional-type($inputs, $result) $bodyRegion
   }];
   let extraClassDeclaration = [{

@@ -18,8 +18,9 @@ constexpr StringLiteral kParameterAttr = "luminal.parameter";
 LogicalResult partition(ModuleOp module);
 
 struct SaturationLimits {
-  int64_t nodes = 5000;
-  int64_t iterations = 64;
+  /// The most nodes that each stage may add, and rounds that it may take.
+  int64_t nodes = 2000;
+  int64_t iterations = 256;
   /// No limit if 0, which gives the same graph on every machine.
   double seconds = 0;
 };
