@@ -17,11 +17,17 @@ import numpy as np
 from jax._src.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
+
 from tools import RUNNER, run
 
 TO_LINALG = "builtin.module(inline,func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg,canonicalize)"
 stablehlo.register_stablehlo_passes()
 generator = np.random.default_rng(0)
+
+
+def seed(number):
+    """Restarts the random inputs, so that a module's do not depend on which were imported before it."""
+    generator.bit_generator.state = np.random.default_rng(number).bit_generator.state
 
 
 def rand(*shape):

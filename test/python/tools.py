@@ -19,4 +19,6 @@ def run(*command, status=0, timeout=600, **options):
 
 def rules():
     """The name of every rewrite rule."""
-    return [line.split()[0] for line in run(RUNNER, "--list-rules").stdout.splitlines()]
+    names = [line.split()[0] for line in run(RUNNER, "--list-rules").stdout.splitlines()]
+    assert names
+    return names
