@@ -25,6 +25,9 @@ include(cmake/Luminal.cmake)
 add_subdirectory(include/Luminal)
 add_subdirectory(lib)
 add_subdirectory(tools)
-if(EXISTS ${PROJECT_SOURCE_DIR}/test/CMakeLists.txt)
-  add_subdirectory(test)
-endif()
+add_subdirectory(benchmarks)
+add_subdirectory(test)
+
+# For utils/generate_references.py: the generator, then its include folders.
+file(WRITE ${PROJECT_BINARY_DIR}/tablegen-command.txt
+     "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen;${MLIR_INCLUDE_DIRS}")

@@ -34,10 +34,11 @@ test-full: test-tools build
 
 bench: build
 	@$(INSTALL) peers
+	cmake --build build --target luminal-machine-limits
 	"$(PYTHON)" -m benchmarks.kernels $(ARGS)
 
 docs: build
-	cmake --build build --target luminal-docs
+	python3 utils/generate_references.py docs/reference
 
 format:
 	@$(INSTALL) lint

@@ -17,6 +17,7 @@ set(run_tests ${LUMINAL_PYTHON} ${PROJECT_SOURCE_DIR}/utils/run_tests.py
     --build ${PROJECT_BINARY_DIR} --lit ${LUMINAL_LIT})
 add_custom_target(check-luminal COMMAND ${run_tests} USES_TERMINAL)
 add_custom_target(check-luminal-full COMMAND ${run_tests} --full USES_TERMINAL)
+add_dependencies(check-luminal-full luminal-machine-limits)
 if(GTest_FOUND)
   add_dependencies(check-luminal luminal-unit-tests)
   add_dependencies(check-luminal-full luminal-unit-tests)

@@ -1,0 +1,7 @@
+# Measures the machine that builds it, so it is built for that machine alone.
+add_executable(luminal-machine-limits EXCLUDE_FROM_ALL MachineLimits.cpp)
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-march=native LUMINAL_HAS_MARCH_NATIVE)
+target_compile_options(luminal-machine-limits PRIVATE -O3 -ffp-contract=fast
+  $<IF:$<BOOL:${LUMINAL_HAS_MARCH_NATIVE}>,-march=native,-mcpu=native>)
+target_link_libraries(luminal-machine-limits PRIVATE Threads::Threads)
