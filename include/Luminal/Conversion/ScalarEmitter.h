@@ -16,7 +16,8 @@ Type computeType(Type element);
 
 /// Each method takes and gives scalars, or vectors of one length, of the
 /// compute type. A lane gets the same bits as a scalar would, whatever
-/// surrounds it, and no lane traps whatever it holds.
+/// surrounds it, and no lane traps whatever it holds. The ops are of the arith,
+/// math, scf and vector dialects, which must be loaded.
 class ScalarEmitter {
 public:
   ScalarEmitter(OpBuilder &builder, Location loc) : b(builder), loc(loc) {}
@@ -24,8 +25,9 @@ public:
   Value constant(TypedAttr value);
   /// The pointwise `op` of `operands`, rounded to its element type.
   Value pointwise(Operation *op, ValueRange operands);
+  /// One step of a sum, which is not rounded to a narrow float.
   Value add(Type element, Value lhs, Value rhs);
-  /// The larger value, or NaN if either is.
+  /// The larger value, or NaN if either is. An accumulator is best `lhs`.
   Value max(Type element, Value lhs, Value rhs);
   /// Rounds a value of the compute type to the nearest that `element` holds.
   Value round(Type element, Value value);

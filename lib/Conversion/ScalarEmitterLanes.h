@@ -1,0 +1,146 @@
+// Arith ops written as formulas, on scalars and vectors alike.
+
+#ifndef LUMINAL_LIB_CONVERSION_SCALAREMITTERLANES_H
+#define LUMINAL_LIB_CONVERSION_SCALAREMITTERLANES_H
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::luminal {
+
+/// A scalar or a vector, with the builder that operations on it use. A number
+/// in a formula takes the type of the value beside it. Integers are signed, and
+/// comparisons of floats are false for NaN.
+class Lanes {
+public:
+  Lanes(OpBuilder &builder, Location loc, Value value)
+      : b(&builder), loc(loc), value(value) {}
+  operator Value() const { return value; }
+  OpBuilder &builder() const { return *b; }
+
+  Type element() const { return getElementTypeOrSelf(value); }
+  unsigned width() const { return element().getIntOrFloatBitWidth(); }
+  bool isFloat() const { return isa<FloatType>(element()); }
+  /// As many lanes of another type.
+  Type typeWith(Type other) const {
+    auto vector = dyn_cast<VectorType>(value.getType());
+    return vector ? vector.clone(other) : other;
+  }
+
+  template <typename Op, typename... Args>
+  Lanes make(Args... args) const {
+    return {*b, loc, Op::create(*b, loc, args...)};
+  }
+  template <typename Op>
+  Lanes apply() const {
+    return make<Op>(value);
+  }
+  /// The cast `Op` to lanes of `other`, unless they are that already.
+  template <typename Op>
+  Lanes to(Type other) const {
+    return other == element() ? *this : make<Op>(typeWith(other), value);
+  }
+  Lanes bitcast(Type other) const { return to<arith::BitcastOp>(other); }
+  Lanes bits() const { return bitcast(b->getIntegerType(width())); }
+
+  /// `number` in as many lanes.
+  Lanes splat(TypedAttr number) const {
+    if (auto vector = dyn_cast<VectorType>(typeWith(number.getType())))
+      number = DenseElementsAttr::get(vector, ArrayRef<Attribute>(number));
+    return make<arith::ConstantOp>(number);
+  }
+  Lanes like(const APInt &number) const {
+    return splat(b->getIntegerAttr(element(), number));
+  }
+  Lanes like(double number) const {
+    if (isFloat())
+      return splat(b->getFloatAttr(element(), number));
+    return like(APInt(64, static_cast<int64_t>(number)).trunc(width()));
+  }
+  Lanes like(Lanes other) const { return other; }
+
+  Lanes operator+(auto y) const {
+    return either<arith::AddFOp, arith::AddIOp>(like(y));
+  }
+  Lanes operator-(auto y) const {
+    return either<arith::SubFOp, arith::SubIOp>(like(y));
+  }
+  Lanes operator*(auto y) const {
+    return either<arith::MulFOp, arith::MulIOp>(like(y));
+  }
+  Lanes operator-() const {
+    return isFloat() ? apply<arith::NegFOp>() : like(0) - *this;
+  }
+  Lanes operator/(auto y) const { return with<arith::DivFOp>(y); }
+  Lanes operator&(auto y) const { return with<arith::AndIOp>(y); }
+  Lanes operator|(auto y) const { return with<arith::OrIOp>(y); }
+  Lanes operator^(auto y) const { return with<arith::XOrIOp>(y); }
+  Lanes operator<<(auto y) const { return with<arith::ShLIOp>(y); }
+  Lanes operator>>(auto y) const { return with<arith::ShRSIOp>(y); }
+  template <typename Op>
+  Lanes with(auto y) const {
+    return make<Op>(value, Value(like(y)));
+  }
+
+  Lanes compare(arith::CmpFPredicate predicate, auto y) const {
+    return make<arith::CmpFOp>(predicate, value, Value(like(y)));
+  }
+  Lanes compare(arith::CmpIPredicate predicate, auto y) const {
+    return make<arith::CmpIOp>(predicate, value, Value(like(y)));
+  }
+  Lanes operator<(auto y) const {
+    return isFloat() ? compare(arith::CmpFPredicate::OLT, y)
+                     : compare(arith::CmpIPredicate::slt, y);
+  }
+  Lanes operator>(auto y) const { return like(y) < *this; }
+  Lanes equals(auto y) const {
+    return isFloat() ? compare(arith::CmpFPredicate::OEQ, y)
+                     : compare(arith::CmpIPredicate::eq, y);
+  }
+  Lanes isNonZero() const {
+    return isFloat() ? compare(arith::CmpFPredicate::UNE, 0)
+                     : compare(arith::CmpIPredicate::ne, 0);
+  }
+  Lanes isNan() const { return compare(arith::CmpFPredicate::UNO, *this); }
+
+  /// `other` where `condition` holds, and this value elsewhere.
+  Lanes unless(Lanes condition, auto other) const {
+    return make<arith::SelectOp>(Value(condition), Value(like(other)), value);
+  }
+  /// These keep a NaN and ignore a NaN bound, as one x86 instruction does.
+  Lanes atLeast(auto bound) const {
+    Lanes low = like(bound);
+    return unless(*this < low, low);
+  }
+  Lanes atMost(auto bound) const {
+    Lanes high = like(bound);
+    return unless(high < *this, high);
+  }
+
+private:
+  template <typename FloatOp, typename IntegerOp>
+  Lanes either(Lanes y) const {
+    return isFloat() ? with<FloatOp>(y) : with<IntegerOp>(y);
+  }
+
+  OpBuilder *b;
+  Location loc;
+  Value value;
+};
+
+/// Functions of f32 as inline polynomials with a relative error below 1e-6, and
+/// of f64 as calls of the C library.
+Lanes emitExp2(Lanes x);
+Lanes emitExp(Lanes x);
+Lanes emitExpm1(Lanes x);
+Lanes emitLog2(Lanes x);
+Lanes emitLog(Lanes x);
+Lanes emitLog1p(Lanes x);
+Lanes emitSin(Lanes x);
+Lanes emitCos(Lanes x);
+Lanes emitTanh(Lanes x);
+Lanes emitErf(Lanes x);
+
+} // namespace mlir::luminal
+
+#endif
