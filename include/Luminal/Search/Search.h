@@ -42,6 +42,10 @@ struct RegionStatistics {
   std::string name;
   int64_t launches = 0;
   bool cached = false;
+  /// In this call alone. The winner is an ordinal, where 0 is the cost model's
+  /// pick or the cached winner.
+  int64_t candidatesMeasured = 0;
+  std::optional<int64_t> winner;
   /// Measured seconds of one launch of the winner and of the cost model's pick;
   /// 0 if never measured.
   double winnerSeconds = 0, pickSeconds = 0;

@@ -1,0 +1,160 @@
+#include "Cache.h"
+
+#include "Luminal/Runtime/OS.h"
+#include "RegionText.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+namespace json = llvm::json;
+
+constexpr StringLiteral kScheduleFormat = "luminal-schedule 1";
+
+/// The contents of a regular file. It is copied, since a mapped file that
+/// someone truncates would end the process.
+static std::optional<std::string> readFile(const std::string &path) {
+  if (!llvm::sys::fs::is_regular_file(path))
+    return std::nullopt;
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false,
+                                          /*RequiresNullTerminator=*/true,
+                                          /*IsVolatile=*/true);
+  if (!file)
+    return std::nullopt;
+  return (*file)->getBuffer().str();
+}
+
+static runtime::Status writeFile(const std::string &path, StringRef contents) {
+  StringRef parent = llvm::sys::path::parent_path(path);
+  if (std::error_code error = llvm::sys::fs::create_directories(parent))
+    return runtime::Error{parent.str() + ": " + error.message()};
+  return runtime::os::writeFileAtomically(path, std::string_view(contents));
+}
+
+/// A schedule without its region, and the region's text.
+static std::optional<std::pair<Schedule, std::string>>
+readSchedule(const std::string &path, StringRef key) {
+  std::optional<std::string> contents = readFile(path);
+  if (!contents)
+    return std::nullopt;
+  auto [format, rest] = StringRef(*contents).split('\n');
+  auto [checksum, body] = rest.split('\n');
+  if (format != kScheduleFormat || checksum != hashText(body))
+    return std::nullopt;
+  auto [line, text] = body.split('\n');
+  std::optional<json::Value> header =
+      llvm::expectedToOptional(json::parse(line));
+  if (!header)
+    return std::nullopt;
+
+  Schedule schedule;
+  std::string storedKey;
+  std::map<std::string, int64_t> choices;
+  json::Path::Root root;
+  json::ObjectMapper fields(*header, root);
+  if (!fields || !fields.map("key", storedKey) || storedKey != key ||
+      !fields.map("build", schedule.build) || !fields.map("choices", choices) ||
+      !fields.map("weight", schedule.weight) || !(schedule.weight > 0) ||
+      !fields.map("allowance", schedule.allowance) ||
+      !fields.map("seconds", schedule.seconds) ||
+      !fields.map("pick_seconds", schedule.pickSeconds))
+    return std::nullopt;
+  schedule.choices.insert(choices.begin(), choices.end());
+  return std::pair(std::move(schedule), text.str());
+}
+
+std::string mlir::luminal::scheduleKey(StringRef regionText,
+                                       const SearchOptions &options) {
+  return hashText(
+      llvm::join_items('\n', regionText, options.target.toJson(),
+                       llvm::join(options.rules.getDisabled(), ",")));
+}
+
+std::string ScheduleCache::pathOf(StringRef key) const {
+  return (folder + "/schedules/" + key + ".schedule").str();
+}
+
+std::optional<Schedule> ScheduleCache::load(StringRef key,
+                                            RegionOp source) const {
+  auto stored = folder.empty() ? std::nullopt : readSchedule(pathOf(key), key);
+  if (!stored)
+    return std::nullopt;
+  auto &[schedule, text] = *stored;
+  // Another build may have written syntax that this one cannot read.
+  ScopedDiagnosticHandler quiet(source.getContext(), [](Diagnostic &) {});
+  schedule.region = parseRegion(text, source.getContext());
+  if (!schedule.region || !schedule.region->isScheduled() ||
+      !haveSameSignature(*schedule.region, source))
+    return std::nullopt;
+  schedule.region->walk([&](Operation *op) {
+    op->setLoc(source.getLoc());
+    for (Region &body : op->getRegions())
+      for (BlockArgument argument : body.getArguments())
+        argument.setLoc(source.getLoc());
+  });
+  return std::move(schedule);
+}
+
+void ScheduleCache::store(StringRef key, const Schedule &schedule) {
+  if (folder.empty())
+    return;
+  std::string path = pathOf(key);
+  if (auto other = readSchedule(path, key))
+    if (other->first.build == schedule.build && other->first.isMeasured() &&
+        (other->first.allowance > schedule.allowance || !schedule.isMeasured()))
+      return;
+
+  json::Object choices;
+  for (const auto &[question, answer] : schedule.choices)
+    choices[question] = answer;
+  json::Value header = json::Object{{"key", key},
+                                    {"build", schedule.build},
+                                    {"choices", std::move(choices)},
+                                    {"weight", schedule.weight},
+                                    {"allowance", schedule.allowance},
+                                    {"seconds", schedule.seconds},
+                                    {"pick_seconds", schedule.pickSeconds}};
+  RegionOp region = schedule.region.get();
+  std::string body = llvm::formatv("{0}\n{1}\n", header, printRegion(region));
+  runtime::Status status = writeFile(
+      path, llvm::join_items('\n', kScheduleFormat, hashText(body), body));
+  if (!status && !std::exchange(warned, true))
+    emitWarning(UnknownLoc::get(region.getContext()))
+        << "cannot write to the cache: " << status.error().message;
+}
+
+void ScheduleCache::remove(StringRef key) const {
+  // A file that stays is only checked and dropped again.
+  if (!folder.empty())
+    (void)llvm::sys::fs::remove(pathOf(key));
+}
+
+namespace {
+
+/// One file for each kernel. The compiler checks their contents.
+class FolderObjectStore : public ObjectStore {
+public:
+  explicit FolderObjectStore(StringRef cacheDir)
+      : folder((cacheDir + "/code/" + buildId() + "/").str()) {}
+
+  std::optional<std::string> load(StringRef key) override {
+    return readFile(folder + key.str());
+  }
+  void store(StringRef key, StringRef contents) override {
+    // Code that cannot be kept is only compiled again.
+    (void)writeFile(folder + key.str(), contents);
+  }
+
+private:
+  std::string folder;
+};
+
+} // namespace
+
+std::unique_ptr<ObjectStore>
+mlir::luminal::openObjectStore(StringRef cacheDir) {
+  if (cacheDir.empty())
+    return nullptr;
+  return std::make_unique<FolderObjectStore>(cacheDir);
+}

@@ -1,0 +1,261 @@
+#include "WorkerBench.h"
+
+#include "Clock.h"
+#include "Duel.h"
+#include "Luminal/Search/TestInputs.h"
+#include "Luminal/Target/CpuCompiler.h"
+#include "RegionText.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+using Kind = Outcome::Kind;
+
+/// The most seconds for what should take next to none.
+constexpr double kPatience = 120;
+/// A timed sample repeats a short run for about this long.
+constexpr double kSampleSeconds = 1e-3;
+/// Runs longer than this leave nothing in the caches that a warm-up would help.
+constexpr double kWarmUpBelow = 12e-3;
+/// A run that takes this many times what it should is not slow, but hung.
+constexpr double kHung = 1000;
+
+namespace {
+
+class WorkerBench : public Bench {
+public:
+  WorkerBench(WorkerProcess &worker, BenchSetup setup)
+      : worker(worker), setup(std::move(setup)),
+        span(std::clamp(this->setup.softEnd - now(), 0.1, 60.0)) {}
+
+  void prepare(ArrayRef<Candidate> candidates) override {
+    if (candidates.size() < 2 || setup.target.cores < 2 || !open().passed())
+      return;
+    Request request{.kind = Request::Kind::Build};
+    for (const Candidate &candidate : candidates)
+      request.regions.push_back(printRegion(candidate.region.get()));
+    // A failure blames no one: each candidate is then built by itself.
+    call(request, 2 * getBuildLimit());
+  }
+
+  Outcome run(Step step, const Trial &trial, const Trial *incumbent) override {
+    Outcome outcome = step == Step::Hostile
+                          ? checkHostile(trial, incumbent)
+                          : checkAndTime(step, trial, incumbent);
+    // A wrong program may have written anywhere in the worker's memory.
+    if (outcome.kind == Kind::Rejected)
+      worker.stop();
+    return outcome;
+  }
+
+private:
+  Reply call(const Request &request, double seconds) {
+    return worker.call(request, std::min(seconds, setup.hardEnd - now()));
+  }
+
+  double getBuildLimit() const {
+    return firstBuildSeconds > 0 ? 4 + 3 * firstBuildSeconds : kPatience;
+  }
+
+  /// Makes the worker ready for this region, again if it was stopped.
+  Outcome open() {
+    if (isOpen && worker.isRunning())
+      return {};
+    programs.clear();
+    hostileReady.clear();
+    hostileSecondsLeft = 0.15 * span;
+    Outcome outcome = call({.kind = Request::Kind::Open,
+                            .regions = {setup.source},
+                            .build = buildId().str(),
+                            .target = setup.target.toJson(),
+                            .seed = setup.seed,
+                            .evictBytes = setup.evictBytes},
+                           kPatience)
+                          .outcome;
+    if (outcome.passed())
+      outcome = sampleReference(0, std::min(0.1 * span, 1.0), kPatience);
+    isOpen = outcome.passed();
+    if (isOpen)
+      return outcome;
+    return Outcome::failure(Kind::Unavailable,
+                            outcome.kind == Kind::CutOff ? "" : outcome.reason);
+  }
+
+  Outcome sampleReference(int64_t inputs, double seconds, double limit) {
+    return call({.kind = Request::Kind::Reference,
+                 .inputs = inputs,
+                 .seconds = seconds,
+                 .limit = limit},
+                limit + kPatience)
+        .outcome;
+  }
+
+  /// Loads `trial`, and keeps `other` if that is loaded.
+  Outcome load(const Trial &trial, const Trial *other) {
+    if (Outcome outcome = open(); !outcome.passed())
+      return outcome;
+    if (programs.contains(trial.ordinal))
+      return {};
+    int64_t keep = other ? other->ordinal : -1;
+    std::erase_if(programs, [&](auto &entry) { return entry.first != keep; });
+    double start = now();
+    Reply reply = call({.kind = Request::Kind::Load,
+                        .regions = {printRegion(trial.candidate.region.get())},
+                        .slot = trial.ordinal,
+                        .keep = keep},
+                       getBuildLimit());
+    if (!reply.outcome.passed())
+      return reply.outcome;
+    programs[trial.ordinal] = std::move(reply.kernels);
+    if (firstBuildSeconds == 0)
+      firstBuildSeconds = now() - start;
+    return {};
+  }
+
+  /// One poisoned run. Only a run that twice outlasts all reason has hung, so
+  /// that neither a poor schedule nor a stalled machine is taken for a fault.
+  Outcome runOnce(const Trial &trial, const Trial *incumbent, int64_t inputs) {
+    double expected = std::max(trial.candidate.seconds,
+                               incumbent ? incumbent->outcome.seconds : 0);
+    double limit =
+        incumbent ? 2 + 20 * incumbent->outcome.seconds : 5 + 200 * expected;
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      if (Outcome outcome = load(trial, incumbent); !outcome.passed())
+        return outcome;
+      Outcome outcome = call({.kind = Request::Kind::Run,
+                              .slot = trial.ordinal,
+                              .inputs = inputs},
+                             limit)
+                            .outcome;
+      // Hostile inputs may be slow through subnormals.
+      if (outcome.kind != Kind::CutOff || inputs != 0 ||
+          limit < kHung * expected || now() >= setup.hardEnd)
+        return outcome;
+    }
+    return Outcome::failure(Kind::Rejected, "it hung");
+  }
+
+  /// On success, gives the times of the one run.
+  Outcome runAndCheck(const Trial &trial, const Trial *incumbent,
+                      int64_t inputs) {
+    Outcome ran = runOnce(trial, incumbent, inputs);
+    if (!ran.passed())
+      return ran;
+    double seconds = std::min(0.01 * span, 0.2);
+    Outcome checked =
+        call({.kind = Request::Kind::Check, .seconds = seconds}, kPatience)
+            .outcome;
+    return checked.passed() ? ran : checked;
+  }
+
+  /// Whether the worker has a reference for this hostile input set, which it
+  /// gets if there is time.
+  bool prepareHostile(int64_t inputs) {
+    auto [entry, isNew] = hostileReady.try_emplace(inputs, false);
+    double limit = std::min(hostileSecondsLeft, setup.softEnd - now());
+    if (isNew && limit > 0) {
+      double start = now();
+      double seconds = std::min(0.01 * span, 0.1);
+      entry->second = sampleReference(inputs, seconds, limit).passed();
+      hostileSecondsLeft -= now() - start;
+    }
+    return entry->second;
+  }
+
+  Outcome checkHostile(const Trial &trial, const Trial *incumbent) {
+    for (int64_t inputs = 1; inputs < kInputSets; ++inputs) {
+      Outcome outcome = load(trial, incumbent);
+      if (outcome.passed() && prepareHostile(inputs) && worker.isRunning())
+        outcome = runAndCheck(trial, incumbent, inputs);
+      // With nothing to fall back on, the check on random inputs must do.
+      if (outcome.kind != Kind::Rejected && !outcome.passed() && !incumbent)
+        break;
+      if (!outcome.passed())
+        return outcome;
+    }
+    return {};
+  }
+
+  /// The times of `trial`, whose run takes about `seconds`.
+  Outcome sample(const Trial &trial, double seconds) {
+    bool isCold = setup.evictBytes > 0;
+    double runs = std::clamp(kSampleSeconds / seconds, 1.0, isCold ? 3.0 : 200);
+    return call({.kind = Request::Kind::Time,
+                 .slot = trial.ordinal,
+                 .runs = static_cast<int64_t>(runs),
+                 .warmUps = !isCold && seconds < kWarmUpBelow},
+                5 + 20 * seconds)
+        .outcome;
+  }
+
+  Outcome timeAlone(const Trial &trial, Outcome best) {
+    for (int round = 0; round < 5 && now() < setup.softEnd; ++round) {
+      Outcome outcome = sample(trial, best.seconds);
+      if (!outcome.passed())
+        return outcome.kind == Kind::Rejected ? outcome : best;
+      if (round == 0 || outcome.seconds < best.seconds)
+        best = outcome;
+    }
+    return best;
+  }
+
+  Outcome timeAgainst(const Trial &trial, const Trial &incumbent, Outcome best,
+                      bool thorough) {
+    if (!load(incumbent, &trial).passed() || !programs.contains(trial.ordinal))
+      return Outcome::failure(Kind::CutOff, "the incumbent did not load");
+    Duel duel(programs[trial.ordinal], programs[incumbent.ordinal], thorough);
+    bool incumbentFirst = false;
+    do {
+      Outcome ours, theirs;
+      if (incumbentFirst)
+        theirs = sample(incumbent, incumbent.outcome.seconds);
+      if (theirs.passed())
+        ours = sample(trial, best.seconds);
+      if (!incumbentFirst && ours.passed())
+        theirs = sample(incumbent, incumbent.outcome.seconds);
+      if (!ours.passed() || !theirs.passed())
+        return ours.passed() ? theirs : ours;
+      duel.addRound(ours.kernelSeconds, theirs.kernelSeconds);
+      if (ours.seconds < best.seconds)
+        best = ours;
+      incumbentFirst = !incumbentFirst;
+    } while (!duel.isDecided() && now() < setup.softEnd);
+
+    double seconds = incumbent.outcome.seconds * duel.getRatio();
+    for (double &part : best.kernelSeconds)
+      part *= seconds / best.seconds;
+    best.seconds = seconds;
+    return best;
+  }
+
+  Outcome checkAndTime(Step step, const Trial &trial, const Trial *incumbent) {
+    Outcome once = runAndCheck(trial, incumbent, 0);
+    if (!once.passed())
+      return once;
+    if (!incumbent)
+      return step == Step::First ? timeAlone(trial, once) : once;
+    // A first run is cold, and waits for sleeping threads.
+    if (once.seconds > 2.5 * incumbent->outcome.seconds + 2e-3)
+      return once;
+    return timeAgainst(trial, *incumbent, once, step == Step::Final);
+  }
+
+  WorkerProcess &worker;
+  BenchSetup setup;
+  /// The seconds that the time for checking is a part of.
+  double span;
+  double hostileSecondsLeft = 0;
+  double firstBuildSeconds = 0;
+
+  // What the running worker holds.
+  bool isOpen = false;
+  /// The kernels of each loaded trial, by its ordinal.
+  std::map<int64_t, std::vector<int64_t>> programs;
+  std::map<int64_t, bool> hostileReady;
+};
+
+} // namespace
+
+std::unique_ptr<Bench> mlir::luminal::createWorkerBench(WorkerProcess &worker,
+                                                        BenchSetup setup) {
+  return std::make_unique<WorkerBench>(worker, std::move(setup));
+}
