@@ -4,6 +4,8 @@
 
 #include "AxisSyntax.h"
 
+#include "mlir/Interfaces/FoldInterfaces.h"
+
 using namespace mlir;
 using namespace mlir::luminal;
 
@@ -90,7 +92,18 @@ static ParseResult parseConstantType(OpAsmParser &, TypedAttr value,
 #define GET_OP_CLASSES
 #include "Luminal/Dialect/Ops.cpp.inc"
 
+namespace {
+/// A constant in an e-graph is an e-node, which folding must not hoist out.
+struct FoldInterface : DialectFoldInterface {
+  using DialectFoldInterface::DialectFoldInterface;
+  bool shouldMaterializeInto(Region *region) const override {
+    return isa<EGraphOp>(region->getParentOp());
+  }
+};
+} // namespace
+
 void LuminalDialect::initialize() {
+  addInterfaces<FoldInterface>();
   registerAttributesAndTypes();
   addOperations<
 #define GET_OP_LIST
