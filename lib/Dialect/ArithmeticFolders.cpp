@@ -105,8 +105,9 @@ static Attribute foldConstants(Operation *op, ArrayRef<Attribute> operands) {
 }
 
 /// Tries `identities` on a tensor op whose operands are not all constant.
-static OpFoldResult foldPointwise(Operation *op, ArrayRef<Attribute> operands,
-                                  function_ref<OpFoldResult()> identities = {}) {
+static OpFoldResult
+foldPointwise(Operation *op, ArrayRef<Attribute> operands,
+              function_ref<OpFoldResult()> identities = {}) {
   if (isa<TermType>(op->getResult(0).getType()))
     return {};
   if (Attribute empty = foldEmpty(op))
@@ -218,9 +219,11 @@ static OpFoldResult foldCall(CallOp op) {
   case Function::Not:
     return foldInvolution(op);
   case Function::And:
-    return foldUnits(op, ScalarType(elementType(op)).wrap(UINT64_MAX), Scalar());
+    return foldUnits(op, ScalarType(elementType(op)).wrap(UINT64_MAX),
+                     Scalar());
   case Function::Or:
-    return foldUnits(op, Scalar(), ScalarType(elementType(op)).wrap(UINT64_MAX));
+    return foldUnits(op, Scalar(),
+                     ScalarType(elementType(op)).wrap(UINT64_MAX));
   case Function::Xor:
     return foldUnits(op, Scalar(), {});
   case Function::Sub:
@@ -261,26 +264,43 @@ static OpFoldResult foldCast(CastOp op) {
   return op.getResult();
 }
 
-OpFoldResult Exp2Op::fold(FoldAdaptor adaptor) { return foldPointwise(*this, adaptor.getOperands()); }
-OpFoldResult Log2Op::fold(FoldAdaptor adaptor) { return foldPointwise(*this, adaptor.getOperands()); }
-OpFoldResult SinOp::fold(FoldAdaptor adaptor) { return foldPointwise(*this, adaptor.getOperands()); }
-OpFoldResult RecipOp::fold(FoldAdaptor adaptor) { return foldPointwise(*this, adaptor.getOperands()); }
-OpFoldResult SqrtOp::fold(FoldAdaptor adaptor) { return foldPointwise(*this, adaptor.getOperands()); }
-OpFoldResult ModOp::fold(FoldAdaptor adaptor) { return foldPointwise(*this, adaptor.getOperands()); }
+OpFoldResult Exp2Op::fold(FoldAdaptor adaptor) {
+  return foldPointwise(*this, adaptor.getOperands());
+}
+OpFoldResult Log2Op::fold(FoldAdaptor adaptor) {
+  return foldPointwise(*this, adaptor.getOperands());
+}
+OpFoldResult SinOp::fold(FoldAdaptor adaptor) {
+  return foldPointwise(*this, adaptor.getOperands());
+}
+OpFoldResult RecipOp::fold(FoldAdaptor adaptor) {
+  return foldPointwise(*this, adaptor.getOperands());
+}
+OpFoldResult SqrtOp::fold(FoldAdaptor adaptor) {
+  return foldPointwise(*this, adaptor.getOperands());
+}
+OpFoldResult ModOp::fold(FoldAdaptor adaptor) {
+  return foldPointwise(*this, adaptor.getOperands());
+}
 OpFoldResult AddOp::fold(FoldAdaptor adaptor) {
-  return foldPointwise(*this, adaptor.getOperands(), [&] { return foldSum(*this); });
+  return foldPointwise(*this, adaptor.getOperands(),
+                       [&] { return foldSum(*this); });
 }
 OpFoldResult MulOp::fold(FoldAdaptor adaptor) {
-  return foldPointwise(*this, adaptor.getOperands(), [&] { return foldProduct(*this); });
+  return foldPointwise(*this, adaptor.getOperands(),
+                       [&] { return foldProduct(*this); });
 }
 OpFoldResult LessThanOp::fold(FoldAdaptor adaptor) {
-  return foldPointwise(*this, adaptor.getOperands(), [&] { return foldComparison(*this, 0); });
+  return foldPointwise(*this, adaptor.getOperands(),
+                       [&] { return foldComparison(*this, 0); });
 }
 OpFoldResult CallOp::fold(FoldAdaptor adaptor) {
-  return foldPointwise(*this, adaptor.getOperands(), [&] { return foldCall(*this); });
+  return foldPointwise(*this, adaptor.getOperands(),
+                       [&] { return foldCall(*this); });
 }
 OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
-  return foldPointwise(*this, adaptor.getOperands(), [&] { return foldCast(*this); });
+  return foldPointwise(*this, adaptor.getOperands(),
+                       [&] { return foldCast(*this); });
 }
 
 static OpFoldResult foldReduction(Operation *op) {

@@ -55,7 +55,8 @@ static std::optional<Index> combine(Operation *op, const Index &a,
 template <typename Op>
 static LogicalResult mergeIotas(Op op, PatternRewriter &rewriter) {
   Type element = elementType(op);
-  if (isa<TermType>(op.getType()) || !element.isInteger() || element.isInteger(1))
+  if (isa<TermType>(op.getType()) || !element.isInteger() ||
+      element.isInteger(1))
     return failure();
   std::optional<Index> a = indexOf(op->getOperands().front());
   std::optional<Index> b = indexOf(op->getOperands().back());
@@ -92,7 +93,8 @@ static LogicalResult gatherAsView(GatherOp gather, PatternRewriter &rewriter) {
   return success();
 }
 
-static LogicalResult emptyScatter(ScatterOp scatter, PatternRewriter &rewriter) {
+static LogicalResult emptyScatter(ScatterOp scatter,
+                                  PatternRewriter &rewriter) {
   if (scatter.getInput().getType().getNumElements() != 0 &&
       scatter.getType().getNumElements() != 0)
     return failure();

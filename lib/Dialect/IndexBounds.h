@@ -11,7 +11,8 @@ namespace mlir::luminal {
 constexpr double kMaxIndexMagnitude = 0x1p62;
 
 /// A bound on the magnitude of `expr`, given one for each dimension. It
-/// reaches the limit if that of any part does. `expr` satisfies `isIndexExpr` and has no symbols.
+/// reaches the limit if that of any part does. `expr` satisfies `isIndexExpr`
+/// and has no symbols.
 double magnitudeBound(AffineExpr expr, ArrayRef<double> dimensions);
 
 /// The bounds of dimensions that lie below `shape`.

@@ -175,16 +175,15 @@ static FailureOr<Tensor> allocate(Location loc, runtime::TensorType type) {
 static FailureOr<Array> compute(Operation *op, Scalar initial,
                                 function_ref<void(Scalar *)> fill) {
   ShapedType type = typeOf(op->getResult(0));
-  FailureOr<Tensor> memory =
-      allocate(op->getLoc(), {runtime::ElementType::I64, type.getShape().vec()});
+  FailureOr<Tensor> memory = allocate(
+      op->getLoc(), {runtime::ElementType::I64, type.getShape().vec()});
   if (failed(memory))
     return failure();
   std::span<Scalar> elements = memory->as<Scalar>();
   std::ranges::fill(elements, initial);
   fill(elements.data());
-  return stored(type, [owner = *memory, elements](int64_t i) {
-    return elements[i];
-  });
+  return stored(type,
+                [owner = *memory, elements](int64_t i) { return elements[i]; });
 }
 
 //===----------------------------------------------------------------------===//
@@ -220,19 +219,20 @@ static Array iota(IotaOp op) {
 }
 
 static Array pointwise(Operation *op, const Operands &operands) {
-  return {[operands, function = ScalarFunction(op)](const Positions &positions) {
-    SmallVector<Elements, 3> columns;
-    for (const ArrayPtr &operand : operands)
-      columns.push_back(operand->at(positions));
-    Elements elements(positions.count);
-    SmallVector<Scalar, 3> row(columns.size());
-    for (size_t i = 0; i < elements.size(); ++i) {
-      for (size_t k = 0; k < row.size(); ++k)
-        row[k] = columns[k][i];
-      elements[i] = function(row);
-    }
-    return elements;
-  }};
+  return {
+      [operands, function = ScalarFunction(op)](const Positions &positions) {
+        SmallVector<Elements, 3> columns;
+        for (const ArrayPtr &operand : operands)
+          columns.push_back(operand->at(positions));
+        Elements elements(positions.count);
+        SmallVector<Scalar, 3> row(columns.size());
+        for (size_t i = 0; i < elements.size(); ++i) {
+          for (size_t k = 0; k < row.size(); ++k)
+            row[k] = columns[k][i];
+          elements[i] = function(row);
+        }
+        return elements;
+      }};
 }
 
 static void markInvalid(IntegerSet valid, const Positions &positions,
@@ -248,20 +248,21 @@ static Array view(ViewOp op, const ArrayPtr &input) {
   Scalar fill = op.getFillAttr() ? Scalar::of(op.getFillAttr()) : Scalar();
   if (typeOf(op.getInput()).getNumElements() == 0)
     return splat(fill);
-  return {[=, map = op.getMap(), valid = op.getValidAttr(),
-           shape = typeOf(op.getInput()).getShape()](const Positions &positions) {
-    Positions source{positions.count, {}};
-    for (AffineExpr expr : map.getResults())
-      source.coordinates.push_back(evaluate(expr, positions));
-    std::vector<bool> filled = clampInto(shape, source);
-    if (valid)
-      markInvalid(valid.getValue(), positions, filled);
-    Elements elements = input->at(source);
-    for (size_t i = 0; i < elements.size(); ++i)
-      if (filled[i])
-        elements[i] = fill;
-    return elements;
-  }};
+  return {
+      [=, map = op.getMap(), valid = op.getValidAttr(),
+       shape = typeOf(op.getInput()).getShape()](const Positions &positions) {
+        Positions source{positions.count, {}};
+        for (AffineExpr expr : map.getResults())
+          source.coordinates.push_back(evaluate(expr, positions));
+        std::vector<bool> filled = clampInto(shape, source);
+        if (valid)
+          markInvalid(valid.getValue(), positions, filled);
+        Elements elements = input->at(source);
+        for (size_t i = 0; i < elements.size(); ++i)
+          if (filled[i])
+            elements[i] = fill;
+        return elements;
+      }};
 }
 
 static Array gather(Operation *op, const Operands &operands) {
@@ -276,14 +277,16 @@ static FailureOr<Array> scatter(ScatterOp op, const Operands &operands) {
   ScalarType type(elementType(op));
   Shape shape = op.getType().getShape();
   return compute(op, Scalar(), [&](Scalar *result) {
-    forEachBatch(typeOf(op.getInput()).getShape(), [&](int64_t, const Positions &positions) {
-      Positions target = readPositions(op, operands, positions);
-      std::vector<bool> dropped = clampInto(shape, target);
-      Elements elements = operands.front()->at(positions);
-      for (auto [i, offset] : llvm::enumerate(rowMajorOffsets(target, shape)))
-        if (!dropped[i])
-          result[offset] = type.add(result[offset], elements[i]);
-    });
+    forEachBatch(typeOf(op.getInput()).getShape(),
+                 [&](int64_t, const Positions &positions) {
+                   Positions target = readPositions(op, operands, positions);
+                   std::vector<bool> dropped = clampInto(shape, target);
+                   Elements elements = operands.front()->at(positions);
+                   for (auto [i, offset] :
+                        llvm::enumerate(rowMajorOffsets(target, shape)))
+                     if (!dropped[i])
+                       result[offset] = type.add(result[offset], elements[i]);
+                 });
   });
 }
 
@@ -293,18 +296,21 @@ static FailureOr<Array> reduce(Operation *op, const Array &input) {
   ScalarType type(elementType(op->getResult(0)));
   Shape shape = typeOf(op->getResult(0)).getShape();
   return compute(op, isSum ? Scalar() : type.lowest(), [&](Scalar *result) {
-    forEachBatch(typeOf(reduction.getInput()).getShape(), [&](int64_t, const Positions &positions) {
-      Positions kept{positions.count, {}};
-      for (auto [dim, column] : llvm::enumerate(positions.coordinates))
-        if (!llvm::is_contained(reduction.getDims().asArrayRef(), dim))
-          kept.coordinates.push_back(column);
-      Elements elements = input.at(positions);
-      Integers offsets = rowMajorOffsets(kept, shape);
-      for (size_t i = 0; i < offsets.size(); ++i) {
-        Scalar &total = result[offsets[i]];
-        total = isSum ? type.add(total, elements[i]) : type.max(total, elements[i]);
-      }
-    });
+    forEachBatch(
+        typeOf(reduction.getInput()).getShape(),
+        [&](int64_t, const Positions &positions) {
+          Positions kept{positions.count, {}};
+          for (auto [dim, column] : llvm::enumerate(positions.coordinates))
+            if (!llvm::is_contained(reduction.getDims().asArrayRef(), dim))
+              kept.coordinates.push_back(column);
+          Elements elements = input.at(positions);
+          Integers offsets = rowMajorOffsets(kept, shape);
+          for (size_t i = 0; i < offsets.size(); ++i) {
+            Scalar &total = result[offsets[i]];
+            total = isSum ? type.add(total, elements[i])
+                          : type.max(total, elements[i]);
+          }
+        });
   });
 }
 
@@ -360,8 +366,9 @@ static FailureOr<Array> interpret(Operation *op, const Operands &operands) {
 static bool isInterpretable(Operation &op) {
   if (isa<func::ReturnOp>(op))
     return true;
-  bool known = op.hasTrait<Pointwise>() || op.hasTrait<Reduction>() ||
-               isa<ConstantOp, IotaOp, ContiguousOp, ViewOp, GatherOp, ScatterOp>(op);
+  bool known =
+      op.hasTrait<Pointwise>() || op.hasTrait<Reduction>() ||
+      isa<ConstantOp, IotaOp, ContiguousOp, ViewOp, GatherOp, ScatterOp>(op);
   return known && isa<RankedTensorType>(op.getResult(0).getType());
 }
 
@@ -377,7 +384,8 @@ static std::optional<runtime::TensorType> asRuntimeType(Type type) {
   return runtime::TensorType{*element, tensor.getShape().vec()};
 }
 
-static LogicalResult checkCall(func::FuncOp function, ArrayRef<Tensor> arguments) {
+static LogicalResult checkCall(func::FuncOp function,
+                               ArrayRef<Tensor> arguments) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("the reference needs a body of one block");
   for (Operation &op : function.front())
@@ -386,7 +394,8 @@ static LogicalResult checkCall(func::FuncOp function, ArrayRef<Tensor> arguments
                             "cannot run it");
   if (arguments.size() != function.getNumArguments())
     return function.emitError("expected ")
-           << function.getNumArguments() << " arguments, not " << arguments.size();
+           << function.getNumArguments() << " arguments, not "
+           << arguments.size();
   for (auto [argument, tensor] : llvm::zip(function.getArguments(), arguments))
     if (asRuntimeType(argument.getType()) != tensor.type())
       return function.emitError("argument ")
@@ -396,19 +405,21 @@ static LogicalResult checkCall(func::FuncOp function, ArrayRef<Tensor> arguments
 }
 
 static FailureOr<Tensor> roundResult(Value value, const Array &array) {
-  FailureOr<Tensor> tensor = allocate(value.getLoc(), *asRuntimeType(value.getType()));
+  FailureOr<Tensor> tensor =
+      allocate(value.getLoc(), *asRuntimeType(value.getType()));
   if (failed(tensor))
     return failure();
   ScalarType type(elementType(value));
-  forEachBatch(tensor->shape(), [&](int64_t offset, const Positions &positions) {
-    for (Scalar element : array.at(positions))
-      type.store(tensor->data(), offset++, element);
-  });
+  forEachBatch(tensor->shape(),
+               [&](int64_t offset, const Positions &positions) {
+                 for (Scalar element : array.at(positions))
+                   type.store(tensor->data(), offset++, element);
+               });
   return tensor;
 }
 
-FailureOr<std::vector<Tensor>> mlir::luminal::runReference(func::FuncOp function,
-                                                     ArrayRef<Tensor> arguments) {
+FailureOr<std::vector<Tensor>>
+mlir::luminal::runReference(func::FuncOp function, ArrayRef<Tensor> arguments) {
   if (failed(checkCall(function, arguments)))
     return failure();
   struct Live {
@@ -417,7 +428,8 @@ FailureOr<std::vector<Tensor>> mlir::luminal::runReference(func::FuncOp function
   };
   DenseMap<Value, Live> live;
   auto define = [&](Value value, Array array) {
-    live[value] = {std::make_shared<Array>(std::move(array)), value.getNumUses()};
+    live[value] = {std::make_shared<Array>(std::move(array)),
+                   value.getNumUses()};
   };
   auto use = [&](Value value) {
     Live &entry = live[value];

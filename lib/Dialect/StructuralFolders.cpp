@@ -176,7 +176,8 @@ static Scalar fillOf(ViewOp view) {
 
 static bool isIdentity(ViewOp view) {
   ArrayRef<int64_t> shape = view.getType().getShape();
-  auto identity = AffineMap::getMultiDimIdentityMap(shape.size(), view.getContext());
+  auto identity =
+      AffineMap::getMultiDimIdentityMap(shape.size(), view.getContext());
   return view.getInput().getType() == view.getType() && view.isTotal() &&
          indicesOf(view.getMap(), shape) == indicesOf(identity, shape);
 }
@@ -224,7 +225,8 @@ static bool skipInnerView(ViewOp view) {
   if (!inner || !inner.isTotal())
     return false;
   auto composed = composeWithView(inner.getMap(), view);
-  AffineMap map = composed ? toIndexMap(*composed, view.getType()) : AffineMap();
+  AffineMap map =
+      composed ? toIndexMap(*composed, view.getType()) : AffineMap();
   if (!map)
     return false;
   Conditions conditions = allConditions(view);

@@ -136,15 +136,27 @@ static LogicalResult verifyComparison(Operation *op) {
   return verifyPointwise(op, IntegerType::get(op->getContext(), 1));
 }
 
-LogicalResult Exp2Op::verify() { return verifyUniform(*this, Elements::Floats); }
-LogicalResult Log2Op::verify() { return verifyUniform(*this, Elements::Floats); }
+LogicalResult Exp2Op::verify() {
+  return verifyUniform(*this, Elements::Floats);
+}
+LogicalResult Log2Op::verify() {
+  return verifyUniform(*this, Elements::Floats);
+}
 LogicalResult SinOp::verify() { return verifyUniform(*this, Elements::Floats); }
-LogicalResult RecipOp::verify() { return verifyUniform(*this, Elements::Floats); }
-LogicalResult SqrtOp::verify() { return verifyUniform(*this, Elements::Floats); }
+LogicalResult RecipOp::verify() {
+  return verifyUniform(*this, Elements::Floats);
+}
+LogicalResult SqrtOp::verify() {
+  return verifyUniform(*this, Elements::Floats);
+}
 LogicalResult AddOp::verify() { return verifyUniform(*this, Elements::Any); }
-LogicalResult ModOp::verify() { return verifyUniform(*this, Elements::Numbers); }
+LogicalResult ModOp::verify() {
+  return verifyUniform(*this, Elements::Numbers);
+}
 LogicalResult LessThanOp::verify() { return verifyComparison(*this); }
-LogicalResult CastOp::verify() { return verifyPointwise(*this, elementType(*this)); }
+LogicalResult CastOp::verify() {
+  return verifyPointwise(*this, elementType(*this));
+}
 
 LogicalResult MulOp::verify() {
   if (elementType(getLhs()).isInteger(1) || elementType(getRhs()).isInteger(1))
@@ -157,23 +169,47 @@ static Signature signatureOf(Function function) {
   switch (function) {
   case Select:
     return {3, Elements::Any};
-  case Max: case Min: case Equal: case LessEqual:
+  case Max:
+  case Min:
+  case Equal:
+  case LessEqual:
     return {2, Elements::Any};
-  case Neg: case Abs: case Bitcast:
+  case Neg:
+  case Abs:
+  case Bitcast:
     return {1, Elements::Numbers};
   case Sub:
     return {2, Elements::Numbers};
-  case Quotient: case ShiftLeft: case ShiftRight:
+  case Quotient:
+  case ShiftLeft:
+  case ShiftRight:
     return {2, Elements::Integers};
   case Not:
     return {1, Elements::Bits};
-  case And: case Or: case Xor:
+  case And:
+  case Or:
+  case Xor:
     return {2, Elements::Bits};
-  case Div: case CopySign: case Pow: case Atan2:
+  case Div:
+  case CopySign:
+  case Pow:
+  case Atan2:
     return {2, Elements::Floats};
-  case Floor: case Ceil: case Trunc: case Round: case RoundEven: case Exp:
-  case Expm1: case Log: case Log1p: case Rsqrt: case Cos: case Tan: case Tanh:
-  case Erf: case Erfc:
+  case Floor:
+  case Ceil:
+  case Trunc:
+  case Round:
+  case RoundEven:
+  case Exp:
+  case Expm1:
+  case Log:
+  case Log1p:
+  case Rsqrt:
+  case Cos:
+  case Tan:
+  case Tanh:
+  case Erf:
+  case Erfc:
     return {1, Elements::Floats};
   }
   llvm_unreachable("every function is handled");
@@ -247,7 +283,8 @@ static LogicalResult verifyTensorReduction(ReduceOp reduce) {
 static LogicalResult verifyTermReduction(ReduceOp reduce) {
   TileAttr over = reduce.getOver();
   if (!over || over.getLoops().empty() || reduce.getDims())
-    return reduce->emitOpError("of a term takes digits in `over` and no `dims`");
+    return reduce->emitOpError(
+        "of a term takes digits in `over` and no `dims`");
   Digit next = over.getLoops().front().digit;
   for (TileDigit loop : over.getLoops()) {
     if (loop.digit != next)
@@ -290,8 +327,9 @@ static LogicalResult verifyResource(ConstantOp op,
                                     DenseResourceElementsAttr resource) {
   // Printing may elide a resource, and such a program can still be transformed.
   const AsmResourceBlob *blob = resource.getRawHandle().getBlob();
-  size_t bytes = resource.getNumElements() *
-                 llvm::divideCeil(resource.getType().getElementTypeBitWidth(), 8);
+  size_t bytes =
+      resource.getNumElements() *
+      llvm::divideCeil(resource.getType().getElementTypeBitWidth(), 8);
   if (blob && blob->getData().size() != bytes)
     return op.emitOpError("has a resource of ")
            << blob->getData().size() << " bytes where its type takes " << bytes;
@@ -381,7 +419,8 @@ static LogicalResult verifyIndices(Operation *op, ValueRange indices,
 }
 
 LogicalResult GatherOp::verify() {
-  if (failed(verifyIndices(*this, getIndices(), getInput().getType(), getType())))
+  if (failed(
+          verifyIndices(*this, getIndices(), getInput().getType(), getType())))
     return failure();
   if (getInput().getType().getNumElements() == 0 &&
       getType().getNumElements() != 0)
