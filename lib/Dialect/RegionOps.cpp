@@ -35,7 +35,7 @@ static LogicalResult verifySubscripts(Operation *op, AffineMap map,
 }
 
 /// The result must vary along what `indices` and `symbols` do. With `partial`,
-/// it may leave out the later digits of an axis.
+/// it may leave out the later digits of an axis, or have further ones.
 static LogicalResult verifyTermType(Operation *op, Type element,
                                     DigitSet indices, ValueRange symbols,
                                     bool partial = false) {
@@ -43,8 +43,10 @@ static LogicalResult verifyTermType(Operation *op, Type element,
   for (Value symbol : symbols)
     needed |= digitsOf(symbol);
   DigitSet all = indices | needed, given = digitsOf(op->getResult(0));
-  bool fits = given == all ||
-              (partial && given.contains(needed) && given.axes() == all.axes());
+  bool fits = given == all || (partial && given.contains(needed) &&
+                               llvm::all_of(all.axes(), [&](unsigned axis) {
+                                 return given.depth(axis) > 0;
+                               }));
   if (!fits || elementType(op->getResult(0)) != element)
     return op->emitOpError("must give ") << TermType::get(element, all);
   return success();

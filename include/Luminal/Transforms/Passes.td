@@ -21,3 +21,38 @@ def ExpandCallsPass : Pass<"luminal-expand-calls"> {
     doubled, the error of `cos` is relative to 1, and that of `tan` follows it.
   }];
 }
+
+def PartitionPass : Pass<"luminal-partition", "::mlir::ModuleOp"> {
+  let summary = "Cut functions into distinct regions over named axes";
+  let description = [{
+    Cuts each function into regions of about one layer, where the fewest bytes
+    are handed on, and names their axes. Regions of the same structure become
+    one. The function keeps only constants and `luminal.launch` ops.
+  }];
+  let dependentDialects = ["::mlir::luminal::LuminalDialect"];
+}
+
+def SaturatePass : Pass<"luminal-saturate", "::mlir::ModuleOp"> {
+  let summary = "Turn each region into an e-graph and apply the rules";
+  let description = [{
+    Rules run in stages: views, loops, then stores. Each stage ends when it adds
+    nothing or meets a limit. The graph is the same for every target; the
+    options that it shares with the later passes are accepted and have no effect.
+  }];
+  let dependentDialects = ["::mlir::luminal::LuminalDialect"];
+  let options = [
+    ListOption<"disabledRules", "disable-rule", "std::string",
+               "Rules to leave out">,
+    Option<"maxNodes", "max-nodes", "int64_t", "2000",
+           "The most nodes that a stage may add">,
+    Option<"maxIterations", "max-iterations", "int64_t", "256",
+           "The most rounds that a stage may take">,
+    Option<"maxSeconds", "max-seconds", "double", "0",
+           "The most time for a region; 0 for no limit">,
+    Option<"target", "target", "std::string", "", "No effect">,
+    Option<"device", "device", "std::string", "", "No effect">,
+    Option<"budget", "budget", "double", "0", "No effect">,
+    Option<"seed", "seed", "uint64_t", "0", "No effect">,
+    Option<"cacheDir", "cache-dir", "std::string", "", "No effect">
+  ];
+}

@@ -4,6 +4,7 @@
 #define LUMINAL_TRANSFORMS_STAGES_H
 
 #include "Luminal/Dialect/Ops.h"
+#include "Luminal/EGraph/Saturation.h"
 #include "Luminal/Transforms/Rules.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -16,14 +17,6 @@ constexpr StringLiteral kParameterAttr = "luminal.parameter";
 /// distinct structure. A function keeps only constants and launches, and each
 /// of its results is a launch result of its own, or an empty constant.
 LogicalResult partition(ModuleOp module);
-
-struct SaturationLimits {
-  /// The most nodes that each stage may add, and rounds that it may take.
-  int64_t nodes = 2000;
-  int64_t iterations = 256;
-  /// No limit if 0, which gives the same graph on every machine.
-  double seconds = 0;
-};
 
 /// Turns the region's terms into an e-graph and applies the rules to it. A
 /// scheduled or saturated region stays as it is.

@@ -1,0 +1,113 @@
+// The loops that follow from a kernel's term. The cost model and every lowering
+// read this, and nothing here makes a choice.
+
+#ifndef LUMINAL_LOOPNEST_LOOPNEST_H
+#define LUMINAL_LOOPNEST_LOOPNEST_H
+
+#include "Luminal/Dialect/Index.h"
+#include "Luminal/Dialect/Ops.h"
+#include "llvm/ADT/PointerUnion.h"
+
+#include <deque>
+
+namespace mlir::luminal {
+
+struct Loop;
+struct Statement;
+using Item = llvm::PointerUnion<Loop *, Statement *>;
+
+/// A tile of values or accumulators, which lives for one step of its home.
+struct Buffer {
+  Type element;
+  Memory memory = Memory::Cache;
+  Loop *home = nullptr;
+  /// Row-major. A digit on lanes is padded to whole vectors.
+  SmallVector<TileDigit> tile;
+  SmallVector<int64_t> shape;
+
+  int64_t size() const { return llvm::product_of(shape); }
+};
+
+/// The loop of a digit that takes more than one step, or the kernel itself.
+struct Loop {
+  /// Its variable in an `Index`.
+  unsigned number = 0;
+  unsigned depth = 0;
+  Loop *parent = nullptr;
+  /// The loop of the nearest earlier digit of the axis, which sets this one's
+  /// bound in a tail.
+  Loop *earlier = nullptr;
+  TileDigit digit;
+  /// The most steps that it takes, and how far each moves along the axis.
+  int64_t steps = 1, stride = 1;
+  /// In an order that respects their dependences.
+  SmallVector<Item> body;
+  SmallVector<Buffer *, 2> buffers;
+
+  bool is(Mapping mapping) const { return digit.mapping == mapping; }
+  bool isFlat() const { return digit.isFlat(); }
+};
+
+struct Statement {
+  enum class Kind : uint8_t {
+    /// The value of `op`: a constant, an index or a pointwise op.
+    Compute,
+    /// An element of the tensor that `op` loads. The operands are its symbols.
+    Load,
+    /// Writes the operand to the kernel's result.
+    Store,
+    Read,
+    Write,
+    /// Writes the identity of the reduction `op`.
+    Clear,
+    /// Joins an accumulator with the operand, or with the product of two.
+    Accumulate,
+    /// The reduction `op` of the accumulators along the buffer's last digit.
+    Combine,
+  };
+
+  Kind kind = Kind::Compute;
+  Operation *op = nullptr;
+  Loop *home = nullptr;
+  /// What it varies along.
+  DigitSet digits;
+  SmallVector<Statement *, 3> operands;
+  /// A statement that must have finished, all its steps included.
+  Statement *after = nullptr;
+  Buffer *buffer = nullptr;
+  /// The element's offset, or the value of an index, in the loops' variables.
+  Index address;
+  /// Whether the address may lie outside the tensor.
+  bool mayStray = false;
+
+  bool variesAlong(const Loop &loop) const {
+    return loop.parent && digits.contains(loop.digit.digit);
+  }
+};
+
+class LoopNest {
+public:
+  /// Fails if the tiles describe no nest; `problem` then says why, and
+  /// `culprit` where. `lanes` is the number of lanes in a vector.
+  LogicalResult build(KernelOp kernel, int64_t lanes);
+
+  const Loop &root() const { return loops.front(); }
+  /// The loops that are dealt to cores, outermost first.
+  SmallVector<const Loop *> coreLoops() const;
+
+  ArrayRef<Axis> axes;
+  /// Parents come before their children, and operands before their users.
+  std::deque<Loop> loops;
+  std::deque<Statement> statements;
+  std::deque<Buffer> buffers;
+
+  std::string problem;
+  Operation *culprit = nullptr;
+};
+
+/// What a sum or a maximum of no elements is.
+TypedAttr reductionIdentity(bool isSum, Type element);
+
+} // namespace mlir::luminal
+
+#endif

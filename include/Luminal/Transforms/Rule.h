@@ -1,0 +1,97 @@
+// What a rewrite rule is, and what it may ask of a region's e-graph.
+
+#ifndef LUMINAL_TRANSFORMS_RULE_H
+#define LUMINAL_TRANSFORMS_RULE_H
+
+#include "Luminal/EGraph/EGraph.h"
+#include "Luminal/Transforms/Rules.h"
+
+namespace mlir::luminal {
+
+/// An e-graph of terms, with the axes of its region.
+class TermGraph : public EGraph {
+public:
+  explicit TermGraph(RegionOp region);
+
+  ArrayRef<Axis> getAxes() const { return axes; }
+  /// Another axis of the same extent, always the same one, if there is room.
+  std::optional<unsigned> twin(unsigned axis);
+  /// The one spelling of a class that rules look through: its oldest node that
+  /// computes, or null if it has only views.
+  Operation *definition(Value eclass);
+  /// If the class is made from the region's constants by pointwise ops alone,
+  /// the bytes of those constants.
+  std::optional<double> constantBytes(Value eclass);
+
+private:
+  RegionOp region;
+  SmallVector<Axis> axes;
+  DenseMap<unsigned, unsigned> twins;
+  DenseMap<Value, std::optional<double>> constants;
+};
+
+/// Rules run stage by stage, in this order.
+enum class RuleStage : uint8_t { Views, Loops, Global, Constant, Local };
+
+class RewriteRule {
+public:
+  RewriteRule(RuleInfo info, RuleStage stage) : info(info), stage(stage) {}
+  virtual ~RewriteRule() = default;
+  /// Appends classes that are equal to `node`.
+  virtual void rewrite(Operation *node, TermGraph &graph,
+                       SmallVectorImpl<Value> &equal) const = 0;
+
+  RuleInfo info;
+  RuleStage stage;
+};
+
+/// A rule on nodes of type `Op`. `Derived` has a `name`, a `statement`, a
+/// `runsIn` stage and `apply(Op, TermGraph &, SmallVectorImpl<Value> &equal)`.
+template <typename Derived, typename Op>
+struct Rule : RewriteRule {
+  Rule() : RewriteRule({Derived::name, Derived::statement}, Derived::runsIn) {}
+
+  void rewrite(Operation *node, TermGraph &graph,
+               SmallVectorImpl<Value> &equal) const final {
+    if constexpr (std::is_same_v<Op, Operation *>) {
+      Derived::apply(node, graph, equal);
+    } else if constexpr (std::is_same_v<Op, ReduceOp>) {
+      if (ReduceOp reduce{node})
+        Derived::apply(reduce, graph, equal);
+    } else if (auto op = dyn_cast<Op>(node)) {
+      Derived::apply(op, graph, equal);
+    }
+  }
+};
+
+using RewriteRules = std::vector<std::unique_ptr<RewriteRule>>;
+
+void populateViewRules(RewriteRules &rules);
+void populateLoopRules(RewriteRules &rules);
+void populateStoreRules(RewriteRules &rules);
+
+/// Rules that rewrite nothing: each permits a choice in extraction.
+namespace permit {
+constexpr RuleInfo kInline{
+    "inline", "A value is computed where it is used instead of being stored."};
+constexpr RuleInfo kRecompute{
+    "recompute", "An inlined value is computed again for each further use."};
+constexpr RuleInfo kTile{"tile", "An axis is walked in blocks."};
+constexpr RuleInfo kReorder{
+    "reorder", "Loops, and the axes of a stored value, take any order."};
+constexpr RuleInfo kShareLoops{
+    "share-loops", "Independent reductions over one digit run in one loop."};
+constexpr RuleInfo kThrough{
+    "accumulate-through",
+    "A reduction adds straight into the like reduction that uses it."};
+constexpr RuleInfo kUnroll{
+    "unroll", "The last digit of an axis is spread over registers."};
+constexpr RuleInfo kVectorize{
+    "vectorize", "The last digit of an axis is spread over vector lanes."};
+constexpr RuleInfo kParallelize{
+    "parallelize", "The outermost loops of a kernel are spread over cores."};
+} // namespace permit
+
+} // namespace mlir::luminal
+
+#endif

@@ -1,0 +1,75 @@
+// Addresses and memory accesses for one step of a loop nest.
+
+#ifndef LUMINAL_LIB_CONVERSION_KERNELTOVECTOR_VECTORACCESS_H
+#define LUMINAL_LIB_CONVERSION_KERNELTOVECTOR_VECTORACCESS_H
+
+#include "Luminal/Dialect/Index.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace mlir::luminal {
+
+/// Where a loop stands while its body is emitted.
+struct LoopState {
+  /// Its variable, or null if the step is `step`, known at compile time.
+  Value variable;
+  int64_t step = 0;
+  /// How many points of the axis this step covers. On lanes, the live lanes.
+  int64_t span = 1;
+};
+
+/// An element, or a vector of them along the loop `lanesLoop`.
+struct Place {
+  const Index &address;
+  /// The values of the address's symbols: integers, or vectors of them.
+  ArrayRef<Value> symbols;
+  std::optional<unsigned> lanesLoop;
+  /// Whether the address may lie outside the memory.
+  bool mayStray = false;
+  /// Whether the lanes past a tail have room of their own.
+  bool padded = false;
+};
+
+/// Vectors always have `lanes` lanes. In a tail the dead ones touch no memory.
+class VectorAccess {
+public:
+  VectorAccess(ImplicitLocOpBuilder &builder, ArrayRef<LoopState> loops,
+               int64_t lanes)
+      : b(builder), loops(loops), lanes(lanes) {}
+
+  Value load(Value memory, const Place &place);
+  void store(Value value, Value memory, const Place &place);
+  Value offset(const Place &place, int64_t lane = 0);
+  /// The address itself, as integers of type `element`.
+  Value position(const Place &place, Type element);
+
+  Value index(int64_t value);
+  /// `value` on every lane, unless it is a vector already.
+  Value spread(Value value);
+  /// True on the first `live` lanes.
+  Value liveLanes(int64_t live);
+
+  /// Values that are emitted after `enter` are forgotten at `leave`.
+  void enter() { marks.push_back(offsets.size()); }
+  void leave() { offsets.resize(marks.pop_back_val()); }
+
+private:
+  Value evaluate(const Index &index, ArrayRef<Value> symbols);
+  Value evaluate(const Index::Part &part, ArrayRef<Value> symbols);
+  Value scalarLoad(Value memory, const Place &place, int64_t lane);
+  Value runLoad(Value memory, Value start, int64_t count);
+  Value strayingRunLoad(Value memory, Value start, int64_t count);
+  std::optional<int64_t> laneStride(const Place &place) const;
+  Value laneNumbers(Type element, int64_t scale);
+
+  ImplicitLocOpBuilder &b;
+  ArrayRef<LoopState> loops;
+  int64_t lanes;
+  DenseMap<int64_t, Value> indices;
+  /// The run-time parts of addresses, which unrolled steps have in common.
+  std::vector<std::pair<Index, Value>> offsets;
+  SmallVector<size_t> marks;
+};
+
+} // namespace mlir::luminal
+
+#endif

@@ -1,0 +1,497 @@
+#include "Luminal/LoopNest/LoopNest.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+using Kind = Statement::Kind;
+
+namespace {
+
+/// The most additions in a row that an `f32` accumulator takes. Its error grows
+/// with their number, so a longer chain accumulates in `f64`.
+constexpr double kLongestChain = 1 << 14;
+
+class NestBuilder {
+public:
+  NestBuilder(LoopNest &nest, KernelOp kernel, int64_t lanes)
+      : nest(nest), kernel(kernel), axes(nest.axes), lanes(lanes) {
+    for (auto [i, axis] : llvm::enumerate(axes))
+      for (unsigned level = 0; level < kDigits; ++level)
+        if (axis.steps(level) > 1)
+          stepping.insert({static_cast<unsigned>(i), level});
+  }
+
+  void build();
+
+private:
+  struct Stored {
+    Buffer *buffer;
+    Statement *finished;
+  };
+
+  void fail(Operation *op, const Twine &why) {
+    if (!nest.culprit) {
+      nest.culprit = op;
+      nest.problem = why.str();
+    }
+  }
+  DigitSet outerDigits(Operation *term) const;
+  Loop *homeOf(Operation *term, DigitSet digits, Loop *at);
+  Loop *open(Operation *term, Loop *parent, TileDigit digit, int rank = 0);
+  Loop *open(Operation *term, Loop *at, ArrayRef<TileDigit> digits,
+             int rank = 0);
+  Statement *state(Kind kind, Operation *op, Loop *home, DigitSet digits);
+  Statement *access(Kind kind, Operation *op, Loop *home, Buffer *buffer);
+  Buffer *declare(Operation *term, Loop *home, Type element,
+                  std::optional<Memory> memory, ArrayRef<TileDigit> tile);
+  Index position(unsigned axis, DigitSet digits, Loop *at) const;
+  Index inLoops(AffineExpr subscript, DigitSet digits, Loop *at) const;
+  void address(Statement &statement, AffineMap subscripts,
+               ArrayRef<int64_t> shape);
+
+  Statement *value(Value term, Loop *at);
+  Stored stored(Operation *term, Loop *at);
+  Stored fill(ContiguousOp term, Loop *home);
+  Stored reduce(ReduceOp term, Loop *home);
+  int rank(ReduceOp term, Digit digit);
+  int hoisted(Operation *term, Digit digit);
+  int height(Operation *term);
+  void sortBodies();
+
+  LoopNest &nest;
+  KernelOp kernel;
+  ArrayRef<Axis> axes;
+  int64_t lanes;
+  /// The digits that take more than one step. The others get no loop.
+  DigitSet stepping;
+  DenseMap<std::pair<Operation *, Loop *>, Statement *> values;
+  DenseMap<std::pair<Operation *, Loop *>, Stored> stores;
+  std::map<std::tuple<unsigned, TileDigit, int>, Loop *> shared;
+  DenseMap<std::tuple<Operation *, unsigned, unsigned>, int> hoistedRanks;
+  DenseMap<Operation *, int> heights;
+};
+
+} // namespace
+
+static ArrayRef<TileDigit> loopsOf(TileAttr tile) {
+  return tile ? tile.getLoops() : ArrayRef<TileDigit>();
+}
+
+static bool hasTile(Operation *term) {
+  return isa<ContiguousOp>(term) || term->hasTrait<Reduction>();
+}
+
+static TileAttr tileOf(Operation *term) {
+  if (auto contiguous = dyn_cast<ContiguousOp>(term))
+    return contiguous.getTileAttr();
+  ReduceOp reduce(term);
+  return reduce ? reduce.getTile() : nullptr;
+}
+
+/// The innermost loop of `digit` that is open at `at`, or null.
+static Loop *bindingOf(Digit digit, Loop *at) {
+  for (; at->parent; at = at->parent)
+    if (at->digit.digit == digit)
+      return at;
+  return nullptr;
+}
+
+static Loop *lanesLoop(Loop *at) {
+  while (at && !at->is(Mapping::Lanes))
+    at = at->parent;
+  return at;
+}
+
+DigitSet NestBuilder::outerDigits(Operation *term) const {
+  DigitSet digits = digitsOf(term->getResult(0)) & stepping;
+  TileAttr tile = tileOf(term);
+  return tile ? digits - tile.getDigits() : digits;
+}
+
+/// The innermost loop of `digits`, all of which must be open.
+Loop *NestBuilder::homeOf(Operation *term, DigitSet digits, Loop *at) {
+  Loop *home = nullptr;
+  DigitSet missing = digits & stepping;
+  for (; at->parent; at = at->parent) {
+    auto [axis, level] = at->digit.digit;
+    if (!missing.contains(at->digit.digit))
+      continue;
+    // A later digit further out belongs to another walk along the axis.
+    if (!(missing & DigitSet::of(axis, level + 1)).empty())
+      break;
+    home = home ? home : at;
+    missing = missing - DigitSet::of(axis, level, level + 1);
+  }
+  if (!missing.empty())
+    fail(term, "varies along axis " + axisName(missing.axes().front()) +
+                   ", but a digit of it is in no loop around this use");
+  return home ? home : &nest.loops.front();
+}
+
+/// Loops that agree on their parent, their digit and a non-zero `rank` are one.
+Loop *NestBuilder::open(Operation *term, Loop *parent, TileDigit digit,
+                        int rank) {
+  auto [axis, level] = digit.digit;
+  if (!stepping.contains(digit.digit))
+    return parent;
+  Loop *unshared = nullptr;
+  Loop *&loop = rank ? shared[{parent->number, digit, rank}] : unshared;
+  if (loop)
+    return loop;
+
+  loop = &nest.loops.emplace_back();
+  loop->number = nest.loops.size() - 1;
+  loop->depth = parent->depth + 1;
+  loop->parent = parent;
+  loop->digit = digit;
+  loop->steps = axes[axis].steps(level);
+  loop->stride = axes[axis].stride(level);
+  parent->body.push_back(loop);
+  for (unsigned before = 0; before < level; ++before)
+    if (stepping.contains(Digit{axis, before}) &&
+        !(loop->earlier = bindingOf({axis, before}, parent)))
+      fail(term,
+           "opens a digit of " + axisName(axis) + " before an earlier one");
+  if (loop->is(Mapping::Lanes) && (loop->stride != 1 || lanesLoop(parent)))
+    fail(term, "may put on lanes only the last digit of one axis at a time");
+  if (loop->is(Mapping::Cores) &&
+      (!isa<StoreOp>(term) || (parent->parent && !parent->is(Mapping::Cores))))
+    fail(term, "may deal to cores only the first loops of the kernel's store");
+  return loop;
+}
+
+Loop *NestBuilder::open(Operation *term, Loop *at, ArrayRef<TileDigit> digits,
+                        int rank) {
+  for (TileDigit digit : digits)
+    at = open(term, at, digit, rank);
+  return at;
+}
+
+Statement *NestBuilder::state(Kind kind, Operation *op, Loop *home,
+                              DigitSet digits) {
+  Statement &statement = nest.statements.emplace_back();
+  statement.kind = kind;
+  statement.op = op;
+  statement.home = home;
+  statement.digits = digits;
+  home->body.push_back(&statement);
+  return &statement;
+}
+
+Statement *NestBuilder::access(Kind kind, Operation *op, Loop *home,
+                               Buffer *buffer) {
+  Statement *statement = state(kind, op, home, digitsOf(op->getResult(0)));
+  statement->buffer = buffer;
+  for (auto [i, size] : llvm::enumerate(buffer->shape)) {
+    statement->address = statement->address * size;
+    // Clear and Combine take all the partial results at once.
+    Loop *loop = bindingOf(buffer->tile[i].digit, home);
+    if (!loop || (kind != Kind::Accumulate &&
+                  !statement->digits.contains(buffer->tile[i].digit)))
+      continue;
+    statement->address =
+        statement->address + Index::variable(loop->number, loop->steps);
+    statement->digits.insert(buffer->tile[i].digit);
+  }
+  return statement;
+}
+
+Buffer *NestBuilder::declare(Operation *term, Loop *home, Type element,
+                             std::optional<Memory> memory,
+                             ArrayRef<TileDigit> tile) {
+  Buffer &buffer = nest.buffers.emplace_back();
+  buffer.element = element;
+  buffer.memory = memory.value_or(Memory::Cache);
+  buffer.home = home;
+  double size = 1;
+  for (TileDigit digit : tile) {
+    if (!stepping.contains(digit.digit))
+      continue;
+    int64_t steps = axes[digit.digit.axis].steps(digit.digit.level);
+    if (digit.mapping == Mapping::Lanes)
+      steps = llvm::divideCeilSigned(steps, lanes) * lanes;
+    size *= static_cast<double>(steps);
+    if (size > 0x1p40)
+      break;
+    buffer.tile.push_back(digit);
+    buffer.shape.push_back(steps);
+  }
+  if (buffer.memory != Memory::Cache && buffer.memory != Memory::Register)
+    fail(term, "must be in cache or in register inside a kernel");
+  else if (size > (buffer.memory == Memory::Register ? 0x1p12 : 0x1p40))
+    fail(term, "has a tile too large for its memory");
+  if (lanesLoop(home))
+    fail(term, "must hold the digit that is on lanes in its tile");
+  home->buffers.push_back(&buffer);
+  return &buffer;
+}
+
+/// The position along `axis`, where only `digits` count.
+Index NestBuilder::position(unsigned axis, DigitSet digits, Loop *at) const {
+  Index sum;
+  for (unsigned level = 0; level < kDigits; ++level)
+    if (digits.contains(Digit{axis, level}))
+      if (Loop *loop = bindingOf({axis, level}, at))
+        sum = sum + Index::variable(loop->number, loop->steps) * loop->stride;
+  return sum;
+}
+
+Index NestBuilder::inLoops(AffineExpr subscript, DigitSet digits,
+                           Loop *at) const {
+  return Index::from(subscript, [&](AffineExpr leaf) {
+    if (auto dim = dyn_cast<AffineDimExpr>(leaf))
+      return position(dim.getPosition(), digits, at);
+    return Index::symbol(cast<AffineSymbolExpr>(leaf).getPosition());
+  });
+}
+
+void NestBuilder::address(Statement &statement, AffineMap subscripts,
+                          ArrayRef<int64_t> shape) {
+  // Digits overshoot the extent where a tail stops them, so the range is taken
+  // from whole axes.
+  Index byAxes;
+  for (auto [subscript, size] : llvm::zip(subscripts.getResults(), shape)) {
+    byAxes = byAxes * size + Index::from(subscript, axes);
+    statement.address = statement.address * size +
+                        inLoops(subscript, statement.digits, statement.home);
+  }
+  statement.mayStray = !byAxes.range().within(llvm::product_of(shape));
+}
+
+Statement *NestBuilder::value(Value term, Loop *at) {
+  Operation *op = term.getDefiningOp();
+  Loop *home = homeOf(op, digitsOf(term), at);
+  if (Statement *known = values.lookup({op, home}))
+    return known;
+
+  Statement *statement = nullptr;
+  if (hasTile(op)) {
+    auto [buffer, finished] = stored(op, home);
+    statement = access(Kind::Read, op, home, buffer);
+    statement->after = finished;
+    return values[{op, home}] = statement;
+  }
+  auto load = dyn_cast<LoadOp>(op);
+  SmallVector<Statement *, 3> operands;
+  for (Value operand : load ? load.getSymbols() : op->getOperands())
+    operands.push_back(value(operand, home));
+  statement =
+      state(load ? Kind::Load : Kind::Compute, op, home, digitsOf(term));
+  statement->operands = std::move(operands);
+  if (load)
+    address(*statement, load.getSubscripts(),
+            load.getSource().getType().getShape());
+  else if (auto index = dyn_cast<IndexOp>(op))
+    statement->address =
+        inLoops(index.getSubscripts().getResult(0), digitsOf(term), home);
+  return values[{op, home}] = statement;
+}
+
+NestBuilder::Stored NestBuilder::stored(Operation *term, Loop *at) {
+  Loop *home = homeOf(term, outerDigits(term), at);
+  if (auto known = stores.find({term, home}); known != stores.end())
+    return known->second;
+  if (tileOf(term) &&
+      !digitsOf(term->getResult(0)).contains(tileOf(term).getDigits()))
+    fail(term, "has a digit in its tile that it does not vary along");
+  // Each digit of the tile must be opened inside the outer ones.
+  for (TileDigit digit : loopsOf(tileOf(term)))
+    if (stepping.contains(digit.digit) &&
+        !(outerDigits(term) & DigitSet::of(digit.digit.axis, digit.digit.level))
+             .empty())
+      fail(term, "must hold the last digits of an axis in its tile");
+  Stored result = isa<ContiguousOp>(term) ? fill(cast<ContiguousOp>(term), home)
+                                          : reduce(ReduceOp(term), home);
+  return stores[{term, home}] = result;
+}
+
+NestBuilder::Stored NestBuilder::fill(ContiguousOp term, Loop *home) {
+  ArrayRef<TileDigit> tile = loopsOf(term.getTileAttr());
+  Buffer *buffer =
+      declare(term, home, elementType(term), term.getMemory(), tile);
+  Loop *inner = open(term, home, tile);
+  Statement *operand = value(term.getInput(), inner);
+  Statement *write = access(Kind::Write, term, inner, buffer);
+  write->operands = {operand};
+  return {buffer, write};
+}
+
+NestBuilder::Stored NestBuilder::reduce(ReduceOp term, Loop *home) {
+  Operation *op = term.operator->();
+  if (term.getThrough())
+    fail(op, "is marked through, so only a like reduction may use it");
+  ArrayRef<TileDigit> tile = loopsOf(term.getTile());
+
+  Loop *walk = home;
+  DigitSet reduced;
+  Value summand;
+  double chain = 1;
+  for (ReduceOp link = term; link;) {
+    if (term.getTile() &&
+        (term.getTile().getDigits() & stepping).depth(link.getAxis()))
+      fail(op, "cannot hold a digit of a reduced axis in its tile");
+    for (TileDigit digit : link.getOver().getLoops()) {
+      bool shares = kernel.getSharedLoops() && stepping.contains(digit.digit);
+      Loop *inner = open(op, walk, digit, shares ? rank(link, digit.digit) : 0);
+      if (inner != walk && !inner->is(Mapping::Lanes))
+        chain *= static_cast<double>(inner->steps);
+      walk = inner;
+    }
+    reduced |= link.getOver().getDigits();
+    summand = link.getInput();
+    ReduceOp below(summand.getDefiningOp());
+    link = below && below.getThrough() && below.isSum() == term.isSum()
+               ? below
+               : ReduceOp(nullptr);
+  }
+
+  // A reduced digit on lanes keeps one partial result for each of its steps.
+  Type element = elementType(summand), wide = element;
+  if (term.isSum() && isa<FloatType>(element) && !element.isF64())
+    wide = chain > kLongestChain ? Type(Float64Type::get(op->getContext()))
+                                 : Float32Type::get(op->getContext());
+  SmallVector<TileDigit> held(tile);
+  Loop *spread = lanesLoop(walk);
+  if (spread)
+    held.push_back(spread->digit);
+  Buffer *sums = declare(op, home, wide, term.getMemory(), held);
+  Statement *clear = access(Kind::Clear, op, open(op, home, tile), sums);
+
+  // Nothing inside a reduced loop waits for its accumulators, so all the
+  // reductions that share it can share the loops of their tiles as well.
+  Loop *inner =
+      open(op, walk, tile, walk != home && kernel.getSharedLoops() ? -1 : 0);
+  auto product = summand.getDefiningOp<MulOp>();
+  SmallVector<Statement *, 3> operands;
+  if (product && term.isSum() && isa<FloatType>(element) &&
+      elementType(product.getLhs()) == elementType(product.getRhs()))
+    operands = {value(product.getLhs(), inner), value(product.getRhs(), inner)};
+  else
+    operands = {value(summand, inner)};
+  Statement *step = access(Kind::Accumulate, op, inner, sums);
+  step->operands = std::move(operands);
+  step->digits |= reduced;
+  step->after = clear;
+  if (!spread)
+    return {sums, step};
+
+  Buffer *totals = declare(op, home, wide, term.getMemory(), tile);
+  inner = open(op, home, tile);
+  Statement *combine = access(Kind::Combine, op, inner, sums);
+  combine->after = step;
+  Statement *write = access(Kind::Write, op, inner, totals);
+  write->operands = {combine};
+  return {totals, write};
+}
+
+/// One more than the highest rank among the reductions that must finish before
+/// the loop of `term` over `digit` can start.
+int NestBuilder::rank(ReduceOp term, Digit digit) {
+  return 1 + hoisted(term.getInput().getDefiningOp(), digit);
+}
+
+int NestBuilder::hoisted(Operation *term, Digit digit) {
+  if (!term)
+    return 0;
+  if (!outerDigits(term).contains(digit))
+    return height(term);
+  std::tuple key(term, digit.axis, digit.level);
+  if (auto known = hoistedRanks.find(key); known != hoistedRanks.end())
+    return known->second;
+  int highest = 0;
+  for (Value operand : term->getOperands())
+    highest = std::max(highest, hoisted(operand.getDefiningOp(), digit));
+  return hoistedRanks[key] = highest;
+}
+
+int NestBuilder::height(Operation *term) {
+  if (!term)
+    return 0;
+  if (auto known = heights.find(term); known != heights.end())
+    return known->second;
+  int highest = 0;
+  for (Value operand : term->getOperands())
+    highest = std::max(highest, height(operand.getDefiningOp()));
+  return heights[term] = highest + term->hasTrait<Reduction>();
+}
+
+void NestBuilder::sortBodies() {
+  DenseMap<Item, SmallVector<Item, 2>> needs;
+  auto depend = [&](Statement &user, Statement *needed) {
+    Item a = &user, b = needed;
+    for (Loop *x = user.home, *y = needed->home; x != y;) {
+      bool deeper = x->depth >= y->depth;
+      Loop *&loop = deeper ? x : y;
+      (deeper ? a : b) = loop;
+      loop = loop->parent;
+    }
+    needs[a].push_back(b);
+  };
+  for (Statement &statement : nest.statements) {
+    for (Statement *operand : statement.operands)
+      depend(statement, operand);
+    if (statement.after)
+      depend(statement, statement.after);
+  }
+
+  DenseMap<Item, bool> placed;
+  auto place = [&](auto &self, Item item, Loop &loop) -> void {
+    if (auto [entry, isNew] = placed.try_emplace(item, false); !isNew) {
+      if (!entry->second)
+        fail(kernel, "has loops that wait for each other");
+      return;
+    }
+    if (auto found = needs.find(item); found != needs.end())
+      for (Item needed : found->second)
+        self(self, needed, loop);
+    placed[item] = true;
+    loop.body.push_back(item);
+  };
+  for (Loop &loop : nest.loops)
+    for (Item item : std::exchange(loop.body, {}))
+      place(place, item, loop);
+}
+
+void NestBuilder::build() {
+  StoreOp store = kernel.getStore();
+  if (llvm::any_of(axes, [](const Axis &axis) { return axis.dynamic; }))
+    return fail(kernel, "has a dynamic extent, which cannot be lowered yet");
+  DigitSet digits;
+  for (TileDigit digit : loopsOf(store.getTileAttr()))
+    digits.insert(digit.digit);
+  if (!DigitSet::of(store.getSubscripts().getResults()).contains(digits))
+    return fail(store, "has a digit in its tile that its subscripts lack");
+
+  Loop *inner =
+      open(store, &nest.loops.emplace_back(), loopsOf(store.getTileAttr()));
+  Statement *operand = value(store.getInput(), inner);
+  Statement *write = state(Kind::Store, store, inner, digits);
+  write->operands = {operand};
+  address(*write, store.getSubscripts(), store.getType().getShape());
+  sortBodies();
+}
+
+LogicalResult LoopNest::build(KernelOp kernel, int64_t lanes) {
+  axes = kernel.getAxes().getAxes();
+  NestBuilder(*this, kernel, lanes).build();
+  return failure(culprit != nullptr);
+}
+
+SmallVector<const Loop *> LoopNest::coreLoops() const {
+  SmallVector<const Loop *> result;
+  for (const Loop &loop : loops)
+    if (loop.is(Mapping::Cores))
+      result.push_back(&loop);
+  return result;
+}
+
+TypedAttr luminal::reductionIdentity(bool isSum, Type element) {
+  if (isSum)
+    return Builder(element.getContext()).getZeroAttr(element);
+  if (auto real = dyn_cast<FloatType>(element))
+    return FloatAttr::get(real,
+                          APFloat::getInf(real.getFloatSemantics(), true));
+  unsigned width = element.getIntOrFloatBitWidth();
+  return IntegerAttr::get(element, width == 1 || element.isUnsignedInteger()
+                                       ? APInt::getZero(width)
+                                       : APInt::getSignedMinValue(width));
+}

@@ -1,0 +1,40 @@
+#ifndef LUMINAL_LIB_TRANSFORMS_COST_NESTCOUNTS_H
+#define LUMINAL_LIB_TRANSFORMS_COST_NESTCOUNTS_H
+
+#include "Luminal/Dialect/Target.h"
+#include "Luminal/LoopNest/LoopNest.h"
+
+namespace mlir::luminal {
+
+/// How often a loop runs. Tails make these fractions.
+struct LoopCounts {
+  /// Steps each time that it starts. On lanes, a step is a vector.
+  double steps = 1;
+  /// The same, counting lanes one by one.
+  double points = 1;
+  /// Steps in all, on the core that takes the most.
+  double total = 1;
+  /// How many times its body is laid out as code.
+  double copies = 1;
+  /// The nearest loop, from this one outward, that is not flat.
+  const Loop *block = nullptr;
+  /// The nearest loop on lanes, from this one outward.
+  const Loop *lanes = nullptr;
+};
+
+/// By loop number.
+using NestCounts = SmallVector<LoopCounts, 32>;
+
+NestCounts countLoops(const LoopNest &nest, const Target &target);
+
+/// Cycles that the busiest core spends issuing instructions.
+double instructionCycles(const LoopNest &nest, const NestCounts &counts,
+                         const Target &target);
+
+/// Cycles that the busiest core spends filling its caches.
+double memoryCycles(const LoopNest &nest, const NestCounts &counts,
+                    const Target &target);
+
+} // namespace mlir::luminal
+
+#endif

@@ -1,0 +1,39 @@
+#include "Answers.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+std::string luminal::choiceKey(Topic topic, unsigned subject, unsigned kernel) {
+  static constexpr std::array<const char *, 15> kNames = {
+      "global", "layout", "chunk", "node",  "flat",  "block", "outer",  "inner",
+      "cores",  "share",  "pack",  "store", "leave", "acc",   "through"};
+  std::string key = topic <= Topic::Chunk ? "" : std::to_string(kernel) + '.';
+  key += kNames[static_cast<size_t>(topic)];
+  key += std::to_string(subject);
+  return key;
+}
+
+int64_t Answers::ask(Topic topic, unsigned subject, const Options &options) {
+  if (options.size() == 1)
+    return options.front();
+  auto [entry, isNew] = asked.try_emplace(
+      {static_cast<unsigned>(topic), subject}, questions.size());
+  if (isNew) {
+    Question question{topic, subject, choiceKey(topic, subject, kernel)};
+    if (dice && !choices.contains(question.key)) {
+      bool bold = drawFraction(dice->engine) < dice->boldness;
+      choices[question.key] =
+          bold ? options[draw(dice->engine, options.size())] : kDefaultAnswer;
+    }
+    if (auto found = choices.find(question.key); found != choices.end())
+      question.given = found->second;
+    questions.push_back(std::move(question));
+  }
+
+  Question &question = questions[entry->second];
+  for (int64_t option : options)
+    if (!llvm::is_contained(question.options, option))
+      question.options.push_back(option);
+  bool offered = question.given && llvm::is_contained(options, *question.given);
+  return question.answer = offered ? *question.given : options.front();
+}

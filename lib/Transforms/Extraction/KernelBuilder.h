@@ -1,0 +1,45 @@
+#ifndef LUMINAL_LIB_TRANSFORMS_EXTRACTION_KERNELBUILDER_H
+#define LUMINAL_LIB_TRANSFORMS_EXTRACTION_KERNELBUILDER_H
+
+#include "KernelPlan.h"
+
+#include <variant>
+
+namespace mlir::luminal {
+
+/// A class made of constants, stored at load in the order that a kernel reads
+/// it.
+struct Packing {
+  const TermClass *term;
+  /// The digits from the outside in, with the reader's sizes.
+  Tile digits;
+  SmallVector<Axis, 4> sizes;
+
+  bool operator==(const Packing &) const = default;
+};
+
+/// An argument of the region by position, a class in global memory, or a
+/// packing.
+using KernelInput = std::variant<unsigned, const TermClass *, Packing>;
+
+struct ScheduledKernel {
+  /// In no region, and without operands.
+  OwningOpRef<KernelOp> op;
+  SmallVector<KernelInput, 4> inputs;
+  /// Everything that it depends on.
+  std::vector<Question> questions;
+  /// The axes that accumulators can hold, and all its axes.
+  SmallVector<unsigned> heldAxes, axes;
+  std::set<StringRef> rules;
+  double seconds = 0;
+};
+
+ScheduledKernel buildKernel(const RegionGraph &graph, KernelRoot root,
+                            Choices &choices,
+                            const Answers::Dice *dice = nullptr);
+
+ScheduledKernel buildPacking(const RegionGraph &graph, const Packing &packing);
+
+} // namespace mlir::luminal
+
+#endif

@@ -1,0 +1,124 @@
+#include "Program.h"
+
+#include "Luminal/EGraph/EGraph.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+const ScheduledKernel *Program::find(KernelRoot root) const {
+  auto found = llvm::find_if(entries, [&](const Entry &entry) {
+    return entry.root.term == root.term && entry.root.result == root.result;
+  });
+  return found == entries.end() ? nullptr : found->kernel.get();
+}
+
+static bool stillHolds(const ScheduledKernel &kernel, const Choices &choices) {
+  return llvm::all_of(kernel.questions, [&](const Question &question) {
+    auto found = choices.find(question.key);
+    return found == choices.end() ? !question.given
+                                  : question.given == found->second;
+  });
+}
+
+Program Program::build(const RegionGraph &graph, Choices &choices,
+                       const Program *earlier, const Answers::Dice *dice) {
+  Program program;
+  auto visit = [&](auto &self, KernelRoot root) -> void {
+    if (program.find(root))
+      return;
+    std::shared_ptr<const ScheduledKernel> kernel;
+    if (const ScheduledKernel *old = earlier ? earlier->find(root) : nullptr;
+        old && stillHolds(*old, choices))
+      kernel = llvm::find_if(earlier->entries, [&](const Entry &entry) {
+                 return entry.kernel.get() == old;
+               })->kernel;
+    else
+      kernel = std::make_shared<ScheduledKernel>(
+          buildKernel(graph, root, choices, dice));
+    for (const KernelInput &input : kernel->inputs)
+      if (const auto *term = std::get_if<const TermClass *>(&input))
+        self(self, KernelRoot::of(**term));
+    program.seconds += kernel->seconds;
+    program.entries.push_back({root, kernel});
+  };
+  for (StoreOp result : graph.results)
+    visit(visit, {&graph.classOf(result.getInput()), result});
+  return program;
+}
+
+llvm::hash_code Program::fingerprint() const {
+  llvm::hash_code hash(0);
+  for (const Entry &entry : entries) {
+    KernelOp kernel = entry.kernel->op.get();
+    hash = llvm::hash_combine(hash, kernel->hashProperties());
+    for (Operation &op : kernel.getBody()->without_terminator())
+      hash = llvm::hash_combine(hash, op.getName(), op.hashProperties(),
+                                op.getResult(0).getType());
+  }
+  return hash;
+}
+
+/// The importer names each location after the op that it came from.
+static ArrayAttr sourcesOf(KernelOp kernel) {
+  llvm::SetVector<Attribute> names;
+  for (Operation &op : *kernel.getBody())
+    if (op.hasTrait<Pointwise>() || op.hasTrait<Reduction>() ||
+        isa<StoreOp>(op))
+      if (auto named = op.getLoc()->findInstanceOf<NameLoc>())
+        names.insert(named.getName());
+  return names.empty()
+             ? nullptr
+             : ArrayAttr::get(kernel.getContext(), names.getArrayRef());
+}
+
+Candidate Program::assemble(const RegionGraph &graph, Choices choices) const {
+  RegionOp source = graph.region;
+  OpBuilder b(source.getContext());
+  Candidate candidate{std::move(choices),
+                      RegionOp::create(b, source.getLoc(), source.getSymName(),
+                                       AxesAttr::get(b.getContext(), {}),
+                                       source.getConstants()),
+                      {},
+                      seconds};
+  Block *body = b.createBlock(&candidate.region->getBodyRegion());
+  for (BlockArgument argument : source.getBody()->getArguments())
+    body->addArgument(argument.getType(), argument.getLoc());
+
+  std::vector<std::pair<KernelInput, Value>> tensors;
+  auto place = [&](auto &self, const ScheduledKernel &kernel) -> Value {
+    SmallVector<Value> inputs;
+    for (const KernelInput &input : kernel.inputs) {
+      auto known =
+          llvm::find_if(tensors, [&](auto &t) { return t.first == input; });
+      if (const auto *position = std::get_if<unsigned>(&input)) {
+        inputs.push_back(body->getArgument(*position));
+      } else if (known != tensors.end()) {
+        inputs.push_back(known->second);
+      } else {
+        inputs.push_back(
+            self(self, buildPacking(graph, std::get<Packing>(input))));
+        tensors.emplace_back(input, inputs.back());
+      }
+    }
+    auto op = cast<KernelOp>(b.clone(*kernel.op.get()));
+    op->setOperands(inputs);
+    if (!kernel.rules.empty() && !op.getAtLoad())
+      op.setRulesAttr(b.getStrArrayAttr(llvm::to_vector(kernel.rules)));
+    op.setSourcesAttr(sourcesOf(op));
+    candidate.kernelSeconds.push_back(kernel.seconds);
+    return op;
+  };
+
+  DenseMap<Operation *, Value> results;
+  for (const Entry &entry : entries) {
+    Value tensor = place(place, *entry.kernel);
+    results[entry.root.result] = tensor;
+    if (entry.root.result == entry.root.term->result)
+      tensors.emplace_back(entry.root.term, tensor);
+  }
+  YieldOp::create(b, source.getLoc(),
+                  llvm::map_to_vector(graph.results, [&](StoreOp result) {
+                    return results.at(result);
+                  }));
+  return candidate;
+}

@@ -1,0 +1,154 @@
+#include "Tuner.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+Tuner::Setting Tuner::current() const {
+  std::string prefix = std::to_string(number) + '.';
+  Setting setting;
+  for (auto entry = choices.lower_bound(prefix);
+       entry != choices.end() && entry->first.starts_with(prefix); ++entry)
+    setting.push_back(*entry);
+  return setting;
+}
+
+void Tuner::reset() {
+  for (const auto &[name, answer] : current())
+    choices.erase(name);
+}
+
+void Tuner::apply(const Setting &setting) {
+  for (const auto &[name, answer] : setting)
+    choices[name] = answer;
+}
+
+bool Tuner::attempt(const Setting &setting) {
+  /// A smaller gain is below what the model can tell.
+  constexpr double kMargin = 0.997;
+  Setting before;
+  SmallVector<std::string> added;
+  for (const auto &[name, answer] : setting) {
+    if (auto found = choices.find(name); found != choices.end())
+      before.push_back(*found);
+    else
+      added.push_back(name);
+  }
+  apply(setting);
+  if (double seconds = cost(); seconds < best * kMargin) {
+    best = seconds;
+    return true;
+  }
+  apply(before);
+  for (const std::string &name : added)
+    choices.erase(name);
+  return false;
+}
+
+/// The largest answer to `Topic::Flat`, up to `wanted`, that is on offer.
+static int64_t nearestFlat(const ScheduledKernel &kernel, unsigned axis,
+                           int64_t wanted) {
+  int64_t nearest = 1;
+  for (const Question &question : kernel.questions)
+    if (question.topic == Topic::Flat && question.subject == axis)
+      for (int64_t option : question.options)
+        if ((option < 0) == (wanted < 0) &&
+            std::abs(option) <= std::abs(wanted))
+          nearest = option;
+  return nearest;
+}
+
+SmallVector<Tuner::Setting> Tuner::starts() {
+  constexpr size_t kMostAxes = 5;
+  reset();
+  ScheduledKernel plain = buildKernel(graph, root, choices);
+  auto longest = [&](SmallVector<unsigned> axes) {
+    llvm::stable_sort(axes, [&](unsigned a, unsigned b) {
+      return graph.axes[a].extent > graph.axes[b].extent;
+    });
+    axes.truncate(std::min(axes.size(), kMostAxes));
+    return axes;
+  };
+  // Accumulators, a row of the vector operand and one broadcast fill the
+  // registers.
+  auto rowsFor = [&](int64_t vectors) {
+    return std::min<int64_t>(14,
+                             (graph.target.vectorRegisters - 1) / vectors - 1);
+  };
+
+  SmallVector<Setting> settings{{}};
+  auto add = [&](const Setting &setting) {
+    if (!llvm::is_contained(settings, setting))
+      settings.push_back(setting);
+  };
+  for (unsigned lanes : longest(plain.axes)) {
+    std::string flat = key(Topic::Flat, lanes);
+    add({{flat, nearestFlat(plain, lanes, onLanes(4))}});
+    add({{flat, nearestFlat(plain, lanes, onLanes(1))}});
+    for (unsigned rows : longest(plain.heldAxes)) {
+      if (rows == lanes)
+        continue;
+      int64_t wide = graph.target.vectorRegisters / 8;
+      for (int64_t vectors : {wide, wide + 1, int64_t{1}}) {
+        int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
+        int64_t height = std::min<int64_t>(rowsFor(std::abs(width)), 8);
+        Setting tile{
+            {flat, width},
+            {key(Topic::Flat, rows), nearestFlat(plain, rows, height)}};
+        add(tile);
+        // With the lanes outermost, one packed panel serves all rows.
+        tile.emplace_back(key(Topic::OuterOrder, lanes), 0);
+        if (lanes != plain.axes.front() &&
+            llvm::is_contained(plain.heldAxes, lanes))
+          add(tile);
+      }
+    }
+  }
+  return settings;
+}
+
+void Tuner::startFrom(const Setting &start) {
+  reset();
+  apply(start);
+  ScheduledKernel kernel = buildKernel(graph, root, choices);
+  best = kernel.seconds;
+  size_t reductions = llvm::count_if(*kernel.op->getBody(), [](Operation &op) {
+    return op.hasTrait<Reduction>() && !ReduceOp(&op).getThrough();
+  });
+  // Each further reduction may want a register tile of its own.
+  for (unsigned axis : kernel.axes) {
+    if (reductions < 2 || choices.contains(key(Topic::Flat, axis)))
+      continue;
+    for (int64_t wanted : {onLanes(2), int64_t{6}})
+      attempt({{key(Topic::Flat, axis), nearestFlat(kernel, axis, wanted)}});
+  }
+  attempt({{key(Topic::Cores, 0), 0}});
+}
+
+void Tuner::rough() {
+  constexpr size_t kFinalists = 3;
+  SmallVector<std::pair<double, Setting>> ranked;
+  for (Setting &start : starts()) {
+    reset();
+    apply(start);
+    ranked.emplace_back(cost(), std::move(start));
+  }
+  llvm::stable_sort(ranked, llvm::less_first());
+  ranked.truncate(std::min(ranked.size(), kFinalists));
+  for (auto &[seconds, start] : ranked) {
+    startFrom(start);
+    seconds = best;
+  }
+  startFrom(llvm::min_element(ranked, llvm::less_first())->second);
+}
+
+bool Tuner::refine() {
+  ScheduledKernel kernel = buildKernel(graph, root, choices);
+  best = kernel.seconds;
+  bool improved = false;
+  for (const Question &question : kernel.questions)
+    if (!question.isRegionWide())
+      for (int64_t option : question.options)
+        if (option != question.answer)
+          improved |= attempt({{question.key, option}});
+  return improved;
+}

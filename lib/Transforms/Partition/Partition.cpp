@@ -1,0 +1,279 @@
+// Cuts each function into regions of about one layer, and keeps one copy of
+// each distinct region.
+
+#include "../Subscripts.h"
+#include "AxisNaming.h"
+#include "Luminal/Transforms/Passes.h"
+#include "Luminal/Transforms/Stages.h"
+#include "Prepare.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+namespace {
+
+constexpr size_t kMostOps = 160;
+constexpr size_t kMostReductions = 16;
+/// The rest are for rules that rename an axis.
+constexpr unsigned kMostAxes = kMaxAxes - 12;
+/// The most ops that are copied for one use of a free op.
+constexpr unsigned kMostFreeOps = 24;
+
+/// The distinct regions of a module.
+class RegionTable {
+public:
+  explicit RegionTable(ModuleOp module) : symbols(module) {}
+
+  RegionOp intern(OwningOpRef<RegionOp> region, Operation *before) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    region.get()->print(stream,
+                        OpPrintingFlags().assumeVerified().useLocalScope());
+    RegionOp &known = regions[text];
+    if (known)
+      return known;
+    std::string name;
+    do
+      name = "region" + std::to_string(nextNumber++);
+    while (symbols.lookup(name));
+    known = region.release();
+    known.setSymName(name);
+    symbols.insert(known, before->getIterator());
+    return known;
+  }
+
+private:
+  SymbolTable symbols;
+  llvm::StringMap<RegionOp> regions;
+  unsigned nextNumber = 0;
+};
+
+class Partitioner {
+public:
+  Partitioner(func::FuncOp function, RegionTable &table)
+      : function(function), body(function.front()), table(table) {}
+
+  LogicalResult run();
+
+private:
+  /// An op that is copied into each region that uses it: a view, or a small
+  /// computation on indices and splats.
+  struct Free {
+    unsigned size = 1;
+    /// The tensor that it reads, if any.
+    Value source;
+  };
+
+  void classify(Operation *op);
+  void giveResultsTheirOwnOps();
+  /// The stored or computed tensor that `value` is a view of, if any.
+  Value sourceOf(Value value) const;
+  std::pair<size_t, size_t> window(size_t begin, size_t mostOps) const;
+  size_t chooseEnd(size_t begin, size_t mostOps) const;
+  LogicalResult outline(size_t begin, size_t end, unsigned mostAxes);
+  bool isConstant(Value value);
+
+  func::FuncOp function;
+  Block &body;
+  RegionTable &table;
+  DenseMap<Operation *, Free> freeOps;
+  /// The ops that do work, in order, and for each the position of its last
+  /// user.
+  SmallVector<Operation *> work;
+  SmallVector<size_t> lastUse;
+  DenseMap<Value, size_t> positions;
+  /// The launch result that takes the place of a computed tensor.
+  IRMapping launched;
+};
+
+} // namespace
+
+Value Partitioner::sourceOf(Value value) const {
+  auto found = freeOps.find(value.getDefiningOp());
+  return found == freeOps.end() ? value : found->second.source;
+}
+
+void Partitioner::classify(Operation *op) {
+  if (auto constant = dyn_cast<ConstantOp>(op)) {
+    if (isa<SplatElementsAttr>(constant.getValue()))
+      freeOps[op] = {};
+    return;
+  }
+  Free copy;
+  for (Value operand : op->getOperands()) {
+    copy.size += freeOps.lookup(operand.getDefiningOp()).size;
+    if (Value source = sourceOf(operand))
+      copy.source = source;
+  }
+  // A padded view is work: storing it can take the tests out of a hot loop.
+  auto view = dyn_cast<ViewOp>(op);
+  bool cheap = copy.source
+                   ? view && view.isTotal()
+                   : isa<ViewOp, IotaOp>(op) || op->hasTrait<Pointwise>();
+  if (cheap && copy.size <= kMostFreeOps)
+    freeOps[op] = copy;
+}
+
+void Partitioner::giveResultsTheirOwnOps() {
+  DenseSet<Value> seen;
+  for (OpOperand &result : body.back().getOpOperands()) {
+    Value value = result.get();
+    Operation *op = value.getDefiningOp();
+    if (cast<ShapedType>(value.getType()).getNumElements() == 0 ||
+        (op && !isa<ConstantOp>(op) && !freeOps.contains(op) &&
+         seen.insert(value).second))
+      continue;
+    OpBuilder b(op ? op->getNextNode() : &body.back());
+    result.set(ContiguousOp::create(b, value.getLoc(), value));
+  }
+}
+
+/// The earliest and the latest end of the region that starts at `begin`.
+std::pair<size_t, size_t> Partitioner::window(size_t begin,
+                                              size_t mostOps) const {
+  size_t end = begin, reductions = 0;
+  for (; end < work.size(); ++end) {
+    Operation *op = work[end];
+    reductions += op->hasTrait<Reduction>();
+    if (end - begin == mostOps || reductions > kMostReductions)
+      return {(begin + end + 1) / 2, end};
+    if (isa<LaunchOp>(op))
+      break;
+    for (Value operand : op->getOperands()) {
+      Value source = sourceOf(operand);
+      if (source && source.getDefiningOp<ContiguousOp>() &&
+          positions.at(source) >= begin)
+        return {positions.at(source) + 1, end};
+    }
+  }
+  return {end, end};
+}
+
+/// Cuts where the fewest bytes must be handed on. That depends only on the ops
+/// nearby, so repeated layers are cut alike.
+size_t Partitioner::chooseEnd(size_t begin, size_t mostOps) const {
+  auto [earliest, latest] = window(begin, mostOps);
+  size_t best = latest;
+  double fewest = INFINITY;
+  for (size_t end = latest; end >= earliest && end > begin; --end) {
+    double bytes = 0;
+    for (size_t i = begin; i < end; ++i) {
+      if (lastUse[i] < end)
+        continue;
+      auto type = cast<ShapedType>(work[i]->getResult(0).getType());
+      // A value that dies in the next pointwise op is better left to fuse.
+      bool fuses =
+          lastUse[i] == end && end < work.size() &&
+          llvm::is_contained(work[end]->getOperands(), work[i]->getResult(0));
+      bytes += static_cast<double>(type.getNumElements() *
+                                   elementBytes(type.getElementType())) *
+               (fuses ? 1.5 : 1);
+    }
+    if (bytes < fewest) {
+      fewest = bytes;
+      best = end;
+    }
+  }
+  return best;
+}
+
+bool Partitioner::isConstant(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    return function.getArgAttr(argument.getArgNumber(), kParameterAttr) !=
+           nullptr;
+  return isa<ConstantOp>(value.getDefiningOp());
+}
+
+LogicalResult Partitioner::outline(size_t begin, size_t end,
+                                   unsigned mostAxes) {
+  SmallVector<Value> outputs;
+  for (size_t i = begin; i < end; ++i)
+    if (lastUse[i] >= end)
+      outputs.push_back(work[i]->getResult(0));
+  FailureOr<NamedRegion> named = nameAxes(
+      ArrayRef(work).slice(begin, end - begin), outputs,
+      [&](Operation *op) { return freeOps.contains(op); }, mostAxes);
+  if (failed(named))
+    return failure();
+
+  SmallVector<int64_t> constants;
+  for (auto [i, input] : llvm::enumerate(named->inputs))
+    if (isConstant(input))
+      constants.push_back(static_cast<int64_t>(i));
+  named->region->setConstants(constants);
+  RegionOp region = table.intern(std::move(named->region), function);
+
+  OpBuilder b(work[end - 1]);
+  auto launch = LaunchOp::create(b, work[end - 1]->getLoc(),
+                                 ValueRange(outputs).getTypes(),
+                                 region.getSymName(), named->inputs);
+  launched.map(outputs, launch.getResults());
+  return success();
+}
+
+LogicalResult Partitioner::run() {
+  for (Operation &op : body.without_terminator())
+    classify(&op);
+  giveResultsTheirOwnOps();
+  for (Operation &op : body) {
+    if (freeOps.contains(&op) || isa<ConstantOp>(op))
+      continue;
+    for (Value operand : op.getOperands())
+      if (auto used = positions.find(sourceOf(operand));
+          used != positions.end())
+        lastUse[used->second] = work.size();
+    if (isa<func::ReturnOp>(op))
+      break;
+    if (!isa<LaunchOp>(op))
+      positions[op.getResult(0)] = work.size();
+    work.push_back(&op);
+    lastUse.push_back(0);
+  }
+
+  for (size_t begin = 0, end = 0; begin < work.size(); begin = end) {
+    end = begin + 1;
+    if (isa<LaunchOp>(work[begin]))
+      continue;
+    for (size_t mostOps = kMostOps;; mostOps = (end - begin) / 2) {
+      end = chooseEnd(begin, mostOps);
+      if (succeeded(
+              outline(begin, end, end - begin > 1 ? kMostAxes : kMaxAxes)))
+        break;
+      if (end - begin == 1)
+        return work[begin]->emitOpError("needs more than ")
+               << kMaxAxes << " axes";
+    }
+  }
+
+  for (auto [value, result] : launched.getValueMap())
+    Value(value).replaceAllUsesWith(result);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (op.use_empty() && !isa<func::ReturnOp>(op))
+      op.erase();
+  return success();
+}
+
+LogicalResult luminal::partition(ModuleOp module) {
+  RegionTable table(module);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!function.isExternal() && (failed(prepareForPartition(function)) ||
+                                   failed(Partitioner(function, table).run())))
+      return failure();
+  return success();
+}
+
+namespace mlir::luminal {
+#define GEN_PASS_DEF_PARTITIONPASS
+#include "Luminal/Transforms/Passes.h.inc"
+} // namespace mlir::luminal
+
+namespace {
+
+struct PartitionPass : luminal::impl::PartitionPassBase<PartitionPass> {
+  void runOnOperation() override {
+    if (failed(partition(getOperation())))
+      signalPassFailure();
+  }
+};
+
+} // namespace

@@ -1,0 +1,83 @@
+// The rule set, and the pass that applies it to each region.
+
+#include "Luminal/Transforms/Passes.h"
+#include "Luminal/Transforms/Rule.h"
+#include "Luminal/Transforms/Stages.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+static const RewriteRules &rewriteRules() {
+  static const RewriteRules kRules = [] {
+    RewriteRules rules;
+    populateViewRules(rules);
+    populateLoopRules(rules);
+    populateStoreRules(rules);
+    return rules;
+  }();
+  return kRules;
+}
+
+SmallVector<RuleInfo> luminal::listRules() {
+  SmallVector<RuleInfo> all;
+  for (const auto &rule : rewriteRules())
+    all.push_back(rule->info);
+  using namespace permit;
+  all.append({kInline, kRecompute, kTile, kReorder, kShareLoops, kThrough,
+              kUnroll, kVectorize, kParallelize});
+  return all;
+}
+
+llvm::Expected<RuleSet> RuleSet::without(ArrayRef<std::string> names) {
+  auto known =
+      llvm::map_to_vector(listRules(), [](RuleInfo r) { return r.name; });
+  RuleSet rules;
+  for (const std::string &name : names) {
+    if (!llvm::is_contained(known, name))
+      return llvm::createStringError("unknown rule '" + name +
+                                     "'; the rules are " +
+                                     llvm::join(known, ", "));
+    rules.disabled.insert(name);
+  }
+  return rules;
+}
+
+void luminal::saturate(RegionOp region, const RuleSet &rules,
+                       SaturationLimits limits) {
+  if (region.isScheduled() || region.getEGraph())
+    return;
+  TermGraph graph(region);
+  std::map<RuleStage, Stage> stages;
+  for (const auto &rule : rewriteRules())
+    if (rules.has(rule->info.name))
+      stages[rule->stage].push_back(
+          {rule->info.name,
+           [&](Operation *node, SmallVectorImpl<Value> &equal) {
+             rule->rewrite(node, graph, equal);
+           }});
+  runStages(graph, llvm::to_vector(llvm::make_second_range(stages)), limits);
+  region.setAxesAttr(AxesAttr::get(region.getContext(), graph.getAxes()));
+}
+
+namespace mlir::luminal {
+#define GEN_PASS_DEF_SATURATEPASS
+#include "Luminal/Transforms/Passes.h.inc"
+} // namespace mlir::luminal
+
+namespace {
+
+struct SaturatePass : luminal::impl::SaturatePassBase<SaturatePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    llvm::Expected<RuleSet> rules = RuleSet::without(disabledRules);
+    if (!rules) {
+      emitError(getOperation().getLoc(), toString(rules.takeError()));
+      return signalPassFailure();
+    }
+    for (RegionOp region : getOperation().getOps<RegionOp>())
+      saturate(region, *rules, {maxNodes, maxIterations, maxSeconds});
+  }
+};
+
+} // namespace
