@@ -161,23 +161,31 @@ static Lanes shiftedSine(Lanes x, int quarters) {
   return asFloat(value.bits() ^ ((quadrant & 2) << 30));
 }
 
-/// `fast`, but for the lanes in which x is too large for `shiftedSine`.
+static Value anyLane(Lanes mask) {
+  if (!isa<VectorType>(Value(mask).getType()))
+    return mask;
+  return mask.make<vector::ReductionOp>(vector::CombiningKind::OR, Value(mask));
+}
+
+/// `fast`, but for the lanes in which x is too large for `shiftedSine`. This is a
+/// loop that runs at most once, because LLVM takes `MathOp` for cheap and would
+/// hoist its library calls out of a branch.
 template <typename MathOp>
 static Lanes withLargeAngles(Lanes fast, Lanes x) {
-  OpBuilder &b = x.builder();
-  Location loc = Value(fast).getLoc();
-  Lanes large = x.apply<math::AbsFOp>() > 0x1p20;
-  Value any = large;
-  if (isa<VectorType>(any.getType()))
-    any = vector::ReductionOp::create(b, loc, vector::CombiningKind::OR, any);
-  auto branch = scf::IfOp::create(b, loc, Value(x).getType(), any,
-                                  /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(b, loc, Value(fast.unless(large, x.apply<MathOp>())));
-  b.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(b, loc, Value(fast));
-  return {b, loc, branch.getResult(0)};
+  auto isLarge = [](Lanes angle) { return angle.apply<math::AbsFOp>() > 0x1p20; };
+  auto test = [&](OpBuilder &b, Location loc, ValueRange state) {
+    scf::ConditionOp::create(b, loc, anyLane(isLarge({b, loc, state[1]})), state);
+  };
+  auto repair = [&](OpBuilder &b, Location loc, ValueRange state) {
+    Lanes result(b, loc, state[0]), angle(b, loc, state[1]);
+    Lanes large = isLarge(angle);
+    scf::YieldOp::create(b, loc, ValueRange{result.unless(large, angle.apply<MathOp>()),
+                                            angle.unless(large, 0)});
+  };
+  SmallVector<Value> start = {fast, x};
+  Location loc = start.front().getLoc();
+  auto loop = scf::WhileOp::create(x.builder(), loc, ValueRange(start).getTypes(), start, test, repair);
+  return {x.builder(), loc, loop.getResult(0)};
 }
 
 Lanes luminal::emitSin(Lanes x) {
