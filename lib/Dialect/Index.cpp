@@ -166,7 +166,7 @@ Index Index::floorDiv(int64_t divisor) const {
            rest.splitMultiples(factor).first.floorDiv(divisor / factor);
   const Part &first = rest.terms.front();
   if (rest.terms.size() == 1 && first.scale == 1 &&
-      first.kind == Kind::Quotient)
+      first.kind == Kind::Quotient && first.value <= INT64_MAX / 4 / divisor)
     return quotient + (*first.inner + rest.offset * first.value)
                           .floorDiv(first.value * divisor);
   return quotient + division(Kind::Quotient, rest, divisor);

@@ -107,3 +107,11 @@ func.func @scatter_of_nothing(%x: tensor<0xf32>, %i: tensor<0xi32>) -> tensor<4x
   %0 = luminal.scatter %x[%i] : (tensor<0xf32>, tensor<0xi32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
+
+// The product of the divisors does not fit in 64 bits.
+// CHECK-LABEL: @nested_divisors
+// CHECK: luminal.iota
+func.func @nested_divisors() -> tensor<4xi64> {
+  %0 = luminal.iota affine_map<(i) -> (((i - 2) floordiv 1099511627776) floordiv 1099511627776)> : tensor<4xi64>
+  return %0 : tensor<4xi64>
+}
