@@ -167,24 +167,29 @@ static Value anyLane(Lanes mask) {
   return mask.make<vector::ReductionOp>(vector::CombiningKind::OR, Value(mask));
 }
 
-/// `fast`, but for the lanes in which x is too large for `shiftedSine`. This is a
-/// loop that runs at most once, because LLVM takes `MathOp` for cheap and would
-/// hoist its library calls out of a branch.
+/// `fast`, but for the lanes in which x is too large for `shiftedSine`. This is
+/// a loop that runs at most once, because LLVM takes `MathOp` for cheap and
+/// would hoist its library calls out of a branch.
 template <typename MathOp>
 static Lanes withLargeAngles(Lanes fast, Lanes x) {
-  auto isLarge = [](Lanes angle) { return angle.apply<math::AbsFOp>() > 0x1p20; };
+  auto isLarge = [](Lanes angle) {
+    return angle.apply<math::AbsFOp>() > 0x1p20;
+  };
   auto test = [&](OpBuilder &b, Location loc, ValueRange state) {
-    scf::ConditionOp::create(b, loc, anyLane(isLarge({b, loc, state[1]})), state);
+    scf::ConditionOp::create(b, loc, anyLane(isLarge({b, loc, state[1]})),
+                             state);
   };
   auto repair = [&](OpBuilder &b, Location loc, ValueRange state) {
     Lanes result(b, loc, state[0]), angle(b, loc, state[1]);
     Lanes large = isLarge(angle);
-    scf::YieldOp::create(b, loc, ValueRange{result.unless(large, angle.apply<MathOp>()),
-                                            angle.unless(large, 0)});
+    scf::YieldOp::create(b, loc,
+                         ValueRange{result.unless(large, angle.apply<MathOp>()),
+                                    angle.unless(large, 0)});
   };
   SmallVector<Value> start = {fast, x};
   Location loc = start.front().getLoc();
-  auto loop = scf::WhileOp::create(x.builder(), loc, ValueRange(start).getTypes(), start, test, repair);
+  auto loop = scf::WhileOp::create(
+      x.builder(), loc, ValueRange(start).getTypes(), start, test, repair);
   return {x.builder(), loc, loop.getResult(0)};
 }
 
