@@ -1,1 +1,13 @@
 luminal_library(LuminalTarget LuminalConversion)
+
+# Cached machine code is keyed by the sources that generated it.
+file(GLOB_RECURSE hashed CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*
+     ${PROJECT_SOURCE_DIR}/lib/*.cpp ${PROJECT_SOURCE_DIR}/lib/*.h)
+set(output ${CMAKE_CURRENT_BINARY_DIR}/BuildId.cpp)
+set(script ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake)
+add_custom_command(OUTPUT ${output}
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${hashed}" -DSALT=${LLVM_VERSION}
+          -DOUTPUT=${output} -P ${script}
+  DEPENDS ${hashed} ${script} COMMENT "Hashing the sources" VERBATIM)
+target_sources(LuminalTarget PRIVATE ${output})
+set_source_files_properties(${output} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

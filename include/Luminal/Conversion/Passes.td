@@ -14,3 +14,25 @@ def ConvertLinalgToLuminal : Pass<"convert-linalg-to-luminal", "::mlir::ModuleOp
     `docs/import.md` lists what is accepted.
   }];
 }
+
+def ConvertLuminalToVector
+    : Pass<"convert-luminal-to-vector", "::mlir::ModuleOp"> {
+  let summary = "Turns scheduled kernels into loops around vector ops";
+  let description = [{
+    Each distinct kernel becomes a function that runs a range of its tasks. A
+    function `@f` becomes its launch plan, run on one thread:
+
+    - `@luminal_arena_bytes_f` is the size of an arena, aligned to 64 bytes.
+    - `@luminal_load_f(arguments..., arena)` packs constants and parameters.
+    - `@luminal_run_f(arguments..., results..., arena)` is one run.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"cpu\"",
+           "cpu, cpu:PROCESSOR or @FILE">,
+    Option<"threads", "threads", "int64_t", "0",
+           "The number of cores, if not the target's">
+  ];
+  let dependentDialects = ["arith::ArithDialect", "func::FuncDialect",
+                           "math::MathDialect", "memref::MemRefDialect",
+                           "scf::SCFDialect", "vector::VectorDialect"];
+}

@@ -3,7 +3,7 @@
 #ifndef LUMINAL_TARGET_CPUCOMPILER_H
 #define LUMINAL_TARGET_CPUCOMPILER_H
 
-#include "Luminal/Dialect/Ops.h"
+#include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Dialect/Target.h"
 #include "Luminal/Runtime/Driver.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -38,8 +38,8 @@ struct Executable {
 /// Adds what `CpuCompiler` needs of a context.
 void registerCpuTargetDialects(DialectRegistry &registry);
 
-/// Compiles each structurally distinct kernel once in its lifetime, on up to
-/// the target's number of cores. Failures are diagnostics in the IR's context.
+/// Compiles each structurally distinct kernel once in its lifetime, on the
+/// threads of the IR's context. Failures are diagnostics.
 class CpuCompiler {
 public:
   /// `store` may be null, and must outlive the compiler.
@@ -63,9 +63,6 @@ private:
 
 /// Fails, naming what is missing, unless this machine can run `target`'s code.
 llvm::Error checkRunsOnHost(const Target &target);
-
-/// The runtime's form of a static tensor type of the dialect's elements.
-runtime::TensorType toRuntimeType(Type tensor);
 
 } // namespace mlir::luminal
 

@@ -56,3 +56,19 @@ def SaturatePass : Pass<"luminal-saturate", "::mlir::ModuleOp"> {
     Option<"cacheDir", "cache-dir", "std::string", "", "No effect">
   ];
 }
+
+def PlanBuffers : Pass<"luminal-plan-buffers", "::mlir::ModuleOp"> {
+  let summary = "Places every intermediate tensor in one arena";
+  let description = [{
+    Tensors share memory when no kernel needs both. Each function gets its
+    arena's size as `luminal.arena_bytes`. Each launch gets `luminal.offsets`:
+    where each of its kernels writes, with -1 for a result of the function.
+    Kernels that run at load are left out. Code generation makes the same plan
+    again, so an edited schedule never meets stale offsets.
+
+    ```mlir
+    %0 = luminal.launch @region0(%x) {luminal.offsets = array<i64: 0, 256, -1>}
+        : (tensor<64xf32>) -> tensor<64xf32>
+    ```
+  }];
+}

@@ -1,0 +1,210 @@
+#include "Backend.h"
+
+#include "Luminal/Conversion/LuminalToVector.h"
+#include "Luminal/Target/CpuCode.h"
+#include "Luminal/Target/CpuCompiler.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm-c/Transforms/PassBuilder.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+/// The code is already scheduled and vectorised, so this only cleans up. SROA
+/// puts tiles in registers, once their memref descriptors are folded away.
+static constexpr const char *kCleanup =
+    "function(instsimplify,sroa<modify-cfg>,early-cse,"
+    "instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(loop-rotate,licm),early-cse<memssa>,"
+    "instcombine<no-verify-fixpoint>,simplifycfg)";
+
+void mlir::luminal::initializeBackend() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+  });
+}
+
+void mlir::luminal::loadCpuTargetDialects(MLIRContext &context) {
+  DialectRegistry registry;
+  registerCpuTargetDialects(registry);
+  context.appendDialectRegistry(registry);
+  for (StringRef name : registry.getDialectNames())
+    context.getOrLoadDialect(name);
+}
+
+/// Turns each `alloca T, N` into an `alloca [N x T]` in the entry block, which
+/// is the only form that SROA splits.
+static void normalizeAllocas(llvm::Function &function) {
+  for (llvm::Instruction &instruction :
+       llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto *alloca = dyn_cast<llvm::AllocaInst>(&instruction);
+    auto *count =
+        alloca ? dyn_cast<llvm::ConstantInt>(alloca->getArraySize()) : nullptr;
+    if (!count)
+      continue;
+    alloca->setAllocatedType(llvm::ArrayType::get(alloca->getAllocatedType(),
+                                                  count->getZExtValue()));
+    alloca->setOperand(0, llvm::ConstantInt::get(count->getType(), 1));
+    if (!alloca->getParent()->isEntryBlock())
+      alloca->moveBefore(function.getEntryBlock().begin());
+  }
+}
+
+/// Gives the kernel's name to a function that takes its buffers in an array.
+static void addArrayEntry(llvm::Function &kernel) {
+  llvm::IRBuilder<> b(kernel.getContext());
+  auto *type = llvm::FunctionType::get(
+      b.getVoidTy(),
+      {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
+  auto *entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage,
+                                       "", kernel.getParent());
+  entry->takeName(&kernel);
+  kernel.setName(entry->getName() + ".body");
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", entry));
+  SmallVector<llvm::Value *> arguments;
+  for (size_t i = 0; i + 3 < kernel.arg_size(); ++i)
+    arguments.push_back(b.CreateLoad(
+        b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), entry->getArg(0), i)));
+  arguments.append({entry->getArg(1), entry->getArg(2), entry->getArg(3)});
+  b.CreateCall(&kernel, arguments);
+  b.CreateRetVoid();
+}
+
+namespace {
+
+/// One module on its way through LLVM. Each thread needs its own.
+class Backend {
+public:
+  Backend(const Target &target, Location loc) : target(target), loc(loc) {}
+
+  LogicalResult translate(ModuleOp source) {
+    SmallVector<StringAttr> privateNames;
+    for (auto function : source.getOps<func::FuncOp>())
+      if (function.isPrivate() && !function.isDeclaration())
+        privateNames.push_back(function.getSymNameAttr());
+    auto passes = PassManager::on<ModuleOp>(source.getContext());
+    passes.enableVerifier(false);
+    buildVectorToLLVMPipeline(passes);
+    if (failed(createMachine()) || failed(verify(source)) ||
+        failed(passes.run(source)))
+      return failure();
+    module = translateModuleToLLVMIR(source, context, "luminal");
+    if (!module)
+      return failure();
+    module->setTargetTriple(machine->getTargetTriple());
+    module->setDataLayout(machine->createDataLayout());
+    module->setPICLevel(llvm::PICLevel::BigPIC);
+    for (StringAttr name : privateNames)
+      module->getFunction(name)->setLinkage(llvm::Function::InternalLinkage);
+    return success();
+  }
+
+  llvm::Module &getModule() { return *module; }
+
+  LogicalResult optimize() {
+    std::string bits = std::to_string(target.vectorBytes * 8);
+    for (llvm::Function &function : *module) {
+      if (function.isDeclaration())
+        continue;
+      function.setDoesNotThrow();
+      function.addFnAttr("target-cpu", target.processor);
+      function.addFnAttr("target-features", target.features);
+      function.addFnAttr("prefer-vector-width", bits);
+      function.addFnAttr("min-legal-vector-width", bits);
+      normalizeAllocas(function);
+    }
+    // The C interface spares this file the pass builder's heavy headers.
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    llvm::Error error = llvm::unwrap(LLVMRunPasses(
+        llvm::wrap(module.get()), kCleanup,
+        reinterpret_cast<LLVMTargetMachineRef>(machine.get()), options));
+    LLVMDisposePassBuilderOptions(options);
+    if (error)
+      return emitError(loc, toString(std::move(error)));
+    return success();
+  }
+
+  FailureOr<std::string> generate(llvm::CodeGenFileType type) {
+    SmallString<0> code;
+    llvm::raw_svector_ostream out(code);
+    {
+      // Text is complete only when its printer is destroyed.
+      llvm::legacy::PassManager passes;
+      if (machine->addPassesToEmitFile(passes, out, nullptr, type))
+        return emitError(loc, "LLVM cannot write code for ") << target.triple;
+      passes.run(*module);
+    }
+    return std::string(code);
+  }
+
+private:
+  LogicalResult createMachine() {
+    initializeBackend();
+    llvm::Triple triple(target.triple);
+    std::string error;
+    const llvm::Target *generator =
+        llvm::TargetRegistry::lookupTarget(triple, error);
+    if (!generator)
+      return emitError(loc, error);
+    llvm::TargetOptions options;
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+    machine.reset(generator->createTargetMachine(
+        triple, target.processor, target.features, options, llvm::Reloc::PIC_,
+        llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+    // LLVM would abort without these.
+    if (!machine->getMCSubtargetInfo()->checkFeatures(
+            triple.isX86() ? "+64bit,+sse2" : "+neon"))
+      return emitError(loc, "the target's features must include ")
+             << (triple.isX86() ? "64bit and sse2" : "neon");
+    return success();
+  }
+
+  const Target &target;
+  Location loc;
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  std::unique_ptr<llvm::Module> module;
+};
+
+} // namespace
+
+FailureOr<std::string> mlir::luminal::emitKernelObject(ModuleOp module,
+                                                       StringRef name,
+                                                       const Target &target) {
+  Backend backend(target, module.getLoc());
+  if (failed(backend.translate(module)))
+    return failure();
+  addArrayEntry(*backend.getModule().getFunction(name));
+  if (failed(backend.optimize()))
+    return failure();
+  return backend.generate(llvm::CodeGenFileType::ObjectFile);
+}
+
+FailureOr<std::string> mlir::luminal::emitCpuCode(ModuleOp module,
+                                                  const Target &target,
+                                                  CodeFormat format) {
+  loadCpuTargetDialects(*module.getContext());
+  Backend backend(target, module.getLoc());
+  if (failed(convertToVector(module, target)) ||
+      failed(backend.translate(module)) || failed(backend.optimize()))
+    return failure();
+  if (format == CodeFormat::Assembly)
+    return backend.generate(llvm::CodeGenFileType::AssemblyFile);
+  std::string text;
+  llvm::raw_string_ostream(text) << backend.getModule();
+  return text;
+}

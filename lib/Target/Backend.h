@@ -1,0 +1,24 @@
+// LLVM's part: optimisation and code generation.
+
+#ifndef LUMINAL_LIB_TARGET_BACKEND_H
+#define LUMINAL_LIB_TARGET_BACKEND_H
+
+#include "Luminal/Dialect/Target.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::luminal {
+
+/// Makes LLVM's code generators available. It may be called many times.
+void initializeBackend();
+
+/// Loads what the lowerings need, so that they can run on several threads.
+void loadCpuTargetDialects(MLIRContext &context);
+
+/// An object file that exports the vector-level function `name` of `module` as
+/// a `runtime::CpuFunction` of that name. It consumes the module's contents.
+FailureOr<std::string> emitKernelObject(ModuleOp module, StringRef name,
+                                        const Target &target);
+
+} // namespace mlir::luminal
+
+#endif

@@ -1,0 +1,277 @@
+#include "Luminal/Dialect/HostTensors.h"
+#include "Luminal/Transforms/BufferPlan.h"
+#include "Luminal/Transforms/Passes.h"
+#include "Luminal/Transforms/Stages.h"
+
+#include <map>
+#include <set>
+
+namespace mlir::luminal {
+#define GEN_PASS_DEF_PLANBUFFERS
+#include "Luminal/Transforms/Passes.h.inc"
+} // namespace mlir::luminal
+
+using namespace mlir;
+using namespace mlir::luminal;
+using Kind = PlannedBuffer::Kind;
+
+namespace {
+
+/// Gives each request the smallest gap that holds it, or else the end.
+class ArenaAllocator {
+public:
+  int64_t allocate(int64_t bytes) {
+    auto gap = bySize.lower_bound({bytes, 0});
+    if (gap == bySize.end()) {
+      int64_t offset = used;
+      used += bytes;
+      peak = std::max(peak, used);
+      return offset;
+    }
+    auto [size, offset] = *gap;
+    removeGap(byOffset.find(offset));
+    if (size > bytes)
+      addGap(offset + bytes, size - bytes);
+    return offset;
+  }
+
+  void release(int64_t offset, int64_t bytes) {
+    int64_t end = offset + bytes;
+    if (auto after = byOffset.find(end); after != byOffset.end())
+      end += removeGap(after);
+    if (auto next = byOffset.lower_bound(offset); next != byOffset.begin())
+      if (auto before = std::prev(next);
+          before->first + before->second == offset)
+        offset -= removeGap(before);
+    if (end == used)
+      used = offset;
+    else
+      addGap(offset, end - offset);
+  }
+
+  int64_t size() const { return peak; }
+
+private:
+  void addGap(int64_t offset, int64_t bytes) {
+    byOffset.emplace(offset, bytes);
+    bySize.emplace(bytes, offset);
+  }
+  int64_t removeGap(std::map<int64_t, int64_t>::iterator gap) {
+    int64_t bytes = gap->second;
+    bySize.erase({bytes, gap->first});
+    byOffset.erase(gap);
+    return bytes;
+  }
+
+  std::map<int64_t, int64_t> byOffset;
+  std::set<std::pair<int64_t, int64_t>> bySize;
+  int64_t used = 0, peak = 0;
+};
+
+class Planner {
+public:
+  FailureOr<BufferPlan> plan(func::FuncOp function,
+                             SymbolTableCollection &symbols) {
+    if (!function.getBody().hasOneBlock())
+      return function.emitError("a function to compile must have one block");
+    Block &body = function.front();
+    for (BlockArgument argument : body.getArguments())
+      if (failed(addArgument(
+              argument, function.getArgAttr(argument.getArgNumber(),
+                                            kParameterAttr) != nullptr)))
+        return failure();
+    if (failed(noteResults(body.back())))
+      return failure();
+    for (Operation &op : body.without_terminator())
+      if (failed(addOperation(op, symbols)))
+        return failure();
+    return finish(function);
+  }
+
+  FailureOr<BufferPlan> plan(RegionOp region) {
+    ValueRange arguments = region.getBody()->getArguments();
+    llvm::DenseSet<int64_t> constants(llvm::from_range, region.getConstants());
+    for (BlockArgument argument : region.getBody()->getArguments())
+      if (failed(addArgument(argument,
+                             constants.contains(argument.getArgNumber()))))
+        return failure();
+    if (failed(noteResults(region.getBody()->back())) ||
+        failed(addKernels(region, nullptr, arguments, region.getYielded())))
+      return failure();
+    return finish(region);
+  }
+
+private:
+  FailureOr<unsigned> addBuffer(Kind kind, Value value, int64_t place = 0) {
+    std::optional<runtime::TensorType> type = tryRuntimeType(value.getType());
+    if (!type)
+      return emitError(value.getLoc(), "cannot hold a value of type ")
+             << value.getType();
+    if (!type->isValid())
+      return emitError(value.getLoc())
+             << value.getType() << " is beyond the limit of 2^62 bytes";
+    result.buffers.push_back(
+        {kind, value, static_cast<int64_t>(type->bytes()), place});
+    return bufferOf[value] = result.buffers.size() - 1;
+  }
+
+  LogicalResult addArgument(BlockArgument argument, bool isParameter) {
+    return addBuffer(isParameter ? Kind::Parameter : Kind::Input, argument,
+                     argument.getArgNumber());
+  }
+
+  LogicalResult noteResults(Operation &terminator) {
+    for (auto [position, value] : llvm::enumerate(terminator.getOperands())) {
+      result.resultTypes.push_back(value.getType());
+      std::optional<runtime::TensorType> type = tryRuntimeType(value.getType());
+      if (type && llvm::is_contained(type->shape, 0))
+        continue;
+      if (!isa_and_nonnull<LaunchOp, KernelOp>(value.getDefiningOp()) ||
+          !resultPosition.try_emplace(value, position).second)
+        return terminator.emitError("result ")
+               << position
+               << " must be a launch result of its own: run luminal-partition";
+    }
+    return success();
+  }
+
+  LogicalResult addOperation(Operation &op, SymbolTableCollection &symbols) {
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      return addBuffer(Kind::Constant, constant);
+    auto launch = dyn_cast<LaunchOp>(op);
+    if (!launch)
+      return op.emitOpError("is outside any region: run luminal-partition");
+    auto region = symbols.lookupNearestSymbolFrom<RegionOp>(
+        launch, launch.getCalleeAttr());
+    return addKernels(region, launch, launch.getInputs(), launch.getOutputs());
+  }
+
+  /// Adds one run of `region`, which takes `inputs` and gives `outputs`.
+  LogicalResult addKernels(RegionOp region, LaunchOp site, ValueRange inputs,
+                           ValueRange outputs) {
+    if (!region.isScheduled())
+      return region.emitError("this region has no schedule: run "
+                              "luminal-extract or luminal-profile");
+    for (auto [argument, input] :
+         llvm::zip(region.getBody()->getArguments(), inputs)) {
+      unsigned buffer = bufferOf.lookup(input);
+      bufferOf[argument] = buffer;
+    }
+    DenseMap<Value, Value> outputOf;
+    for (auto [yielded, output] : llvm::zip(region.getYielded(), outputs))
+      outputOf[yielded] = output;
+    for (KernelOp kernel : region.getOps<KernelOp>()) {
+      Value output = outputOf.lookup(kernel);
+      FailureOr<unsigned> buffer = addKernel(kernel, site, output);
+      if (failed(buffer))
+        return failure();
+      if (output)
+        bufferOf[output] = *buffer;
+    }
+    return success();
+  }
+
+  /// Returns the buffer of the kernel's result.
+  FailureOr<unsigned> addKernel(KernelOp kernel, LaunchOp site, Value output) {
+    PlannedLaunch launch{kernel, site};
+    for (Value input : kernel.getInputs())
+      launch.operands.push_back(bufferOf.lookup(input));
+    auto position = resultPosition.find(output);
+    bool isResult = position != resultPosition.end();
+    // A launch may give a changing value for one of the region's constants.
+    bool atLoad = kernel.getAtLoad() && !isResult &&
+                  llvm::none_of(launch.operands, [&](unsigned operand) {
+                    Kind kind = result.buffers[operand].kind;
+                    return kind == Kind::Input || kind == Kind::Result ||
+                           kind == Kind::Arena;
+                  });
+    // Launches that share weights share their packed form too.
+    auto work = std::make_pair(kernel.getOperation(), launch.operands);
+    if (auto known = packed.find(work); atLoad && known != packed.end())
+      return bufferOf[kernel] = known->second;
+
+    FailureOr<unsigned> buffer =
+        isResult ? addBuffer(Kind::Result, kernel, position->second)
+                 : addBuffer(atLoad ? Kind::Packed : Kind::Arena, kernel);
+    if (failed(buffer))
+      return failure();
+    if (atLoad)
+      packed[work] = *buffer;
+    launch.operands.push_back(*buffer);
+    (atLoad ? result.loadLaunches : result.launches).push_back(launch);
+    return buffer;
+  }
+
+  /// Places the arena's buffers in one sweep over the launches.
+  FailureOr<BufferPlan> finish(Operation *owner) {
+    std::vector<unsigned> usesLeft(result.buffers.size());
+    for (const PlannedLaunch &launch : result.launches)
+      for (unsigned operand : launch.operands)
+        ++usesLeft[operand];
+    auto extent = [](const PlannedBuffer &buffer) {
+      return llvm::alignToPowerOf2(std::max<int64_t>(buffer.bytes, 1),
+                                   runtime::kAlignment);
+    };
+    ArenaAllocator arena;
+    for (const PlannedLaunch &launch : result.launches) {
+      PlannedBuffer &written = result.buffers[launch.operands.back()];
+      if (written.kind == Kind::Arena)
+        written.place = arena.allocate(extent(written));
+      if (arena.size() >= int64_t{1} << 62)
+        return owner->emitError("the arena is beyond the limit of 2^62 bytes");
+      for (unsigned operand : launch.operands)
+        if (const PlannedBuffer &buffer = result.buffers[operand];
+            --usesLeft[operand] == 0 && buffer.kind == Kind::Arena)
+          arena.release(buffer.place, extent(buffer));
+    }
+    result.arenaBytes = arena.size();
+    return std::move(result);
+  }
+
+  BufferPlan result;
+  /// For a value inside a region, the buffer at its latest launch.
+  DenseMap<Value, unsigned> bufferOf;
+  DenseMap<Value, int64_t> resultPosition;
+  std::map<std::pair<Operation *, SmallVector<unsigned>>, unsigned> packed;
+};
+
+struct PlanBuffersPass : luminal::impl::PlanBuffersBase<PlanBuffersPass> {
+  void runOnOperation() override {
+    SymbolTableCollection symbols;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (function.isDeclaration())
+        continue;
+      FailureOr<BufferPlan> plan = planBuffers(function, symbols);
+      if (failed(plan))
+        return signalPassFailure();
+      annotate(function, *plan);
+    }
+  }
+
+  static void annotate(func::FuncOp function, const BufferPlan &plan) {
+    DenseMap<Operation *, SmallVector<int64_t>> offsets;
+    for (const PlannedLaunch &launch : plan.launches) {
+      const PlannedBuffer &written = plan.buffers[launch.operands.back()];
+      offsets[launch.site].push_back(written.kind == Kind::Arena ? written.place
+                                                                 : -1);
+    }
+    Builder builder(function);
+    for (LaunchOp launch : function.getOps<LaunchOp>())
+      launch->setAttr("luminal.offsets",
+                      builder.getDenseI64ArrayAttr(offsets[launch]));
+    function->setAttr("luminal.arena_bytes",
+                      builder.getI64IntegerAttr(plan.arenaBytes));
+  }
+};
+
+} // namespace
+
+FailureOr<BufferPlan>
+mlir::luminal::planBuffers(func::FuncOp function,
+                           SymbolTableCollection &symbols) {
+  return Planner().plan(function, symbols);
+}
+
+FailureOr<BufferPlan> mlir::luminal::planBuffers(RegionOp region) {
+  return Planner().plan(region);
+}
