@@ -1,1 +1,2 @@
 add_subdirectory(luminal-opt)
+add_subdirectory(luminal-runner)

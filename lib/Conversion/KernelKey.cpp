@@ -18,7 +18,11 @@ std::string mlir::luminal::kernelKey(KernelOp kernel, StringRef salt) {
     }
     out << '\n';
   };
-  Attribute(kernel.getAxes()).print(out, state);
+  NamedAttrList attributes(kernel->getAttrDictionary());
+  for (StringAttr name : {kernel.getAtLoadAttrName(), kernel.getRulesAttrName(),
+                          kernel.getSourcesAttrName()})
+    attributes.erase(name);
+  attributes.getDictionary(kernel.getContext()).print(out, state);
   define(kernel.getBody()->getArguments());
   for (Operation &op : *kernel.getBody()) {
     out << op.getName();

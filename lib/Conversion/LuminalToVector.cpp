@@ -3,7 +3,6 @@
 #include "Luminal/Conversion/LuminalToVector.h"
 
 #include "Luminal/Conversion/KernelKey.h"
-#include "Luminal/Conversion/Passes.h"
 #include "Luminal/Conversion/ScalarEmitter.h"
 #include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Transforms/BufferPlan.h"
@@ -11,11 +10,6 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-
-namespace mlir::luminal {
-#define GEN_PASS_DEF_CONVERTLUMINALTOVECTOR
-#include "Luminal/Conversion/Passes.h.inc"
-} // namespace mlir::luminal
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -197,22 +191,13 @@ private:
   int64_t scratchOffset = 0, arenaBytes = 0;
 };
 
-struct ConvertLuminalToVectorPass
-    : luminal::impl::ConvertLuminalToVectorBase<ConvertLuminalToVectorPass> {
-  using Base::Base;
-
-  void runOnOperation() override {
-    llvm::Expected<Target> description = Target::lookup(target, threads);
-    if (!description) {
-      emitError(getOperation().getLoc(), toString(description.takeError()));
-      return signalPassFailure();
-    }
-    if (failed(convertToVector(getOperation(), *description)))
-      signalPassFailure();
-  }
-};
-
 } // namespace
+
+void mlir::luminal::registerVectorLevelDialects(DialectRegistry &registry) {
+  registry
+      .insert<arith::ArithDialect, func::FuncDialect, math::MathDialect,
+              memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
+}
 
 FailureOr<CpuKernel> mlir::luminal::appendCpuKernel(ModuleOp module,
                                                     KernelOp kernel,
@@ -227,7 +212,7 @@ FailureOr<CpuKernel> mlir::luminal::appendCpuKernel(ModuleOp module,
   // Two inputs may be one tensor, which `noalias` allows as neither is written.
   SmallVector<DictionaryAttr> attributes;
   for (BlockArgument argument : function.getArguments()) {
-    NamedAttrList list(function.getArgAttrs(argument.getArgNumber()));
+    NamedAttrList list(function.getArgAttrDict(argument.getArgNumber()));
     if (isa<MemRefType>(argument.getType()))
       list.set("llvm.noalias", b.getUnitAttr());
     attributes.push_back(list.getDictionary(b.getContext()));

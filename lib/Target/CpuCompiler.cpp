@@ -121,7 +121,8 @@ private:
       if (!isNew)
         return entry->second;
       std::string key = kernelKey(kernel, salt);
-      auto [keyed, isDistinct] = positionOfKey.try_emplace(key, distinct.size());
+      auto [keyed, isDistinct] =
+          positionOfKey.try_emplace(key, distinct.size());
       if (isDistinct)
         distinct.push_back({kernel, key});
       return entry->second = keyed->second;
@@ -149,9 +150,10 @@ private:
 
     loadCpuTargetDialects(*context);
     std::vector<KernelObject> objects(unbuilt.size());
-    if (failed(failableParallelForEachN(
-            context, 0, unbuilt.size(),
-            [&](size_t i) { return build(unbuilt[i], objects[i]); })))
+    if (failed(
+            failableParallelForEachN(context, 0, unbuilt.size(), [&](size_t i) {
+              return build(unbuilt[i], objects[i]);
+            })))
       return failure();
     kernelsBuilt += static_cast<int64_t>(unbuilt.size());
     for (auto [kernel, object] : llvm::zip(unbuilt, objects))

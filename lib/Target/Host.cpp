@@ -1,11 +1,11 @@
 // Whether this machine can run a target's code.
 
+#include "llvm/TargetParser/Host.h"
 #include "Backend.h"
 #include "Luminal/Target/CpuCompiler.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/TargetParser/Host.h"
 
 using namespace mlir;
 

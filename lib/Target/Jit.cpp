@@ -49,8 +49,9 @@ llvm::Expected<std::shared_ptr<const void>> Jit::link(llvm::StringRef object,
                                                       llvm::StringRef name) {
   if (!engine) {
     initializeBackend();
-    auto created =
-        orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create();
+    auto created = orc::LLJITBuilder()
+                       .setPlatformSetUp(orc::setUpInactivePlatform)
+                       .create();
     if (!created)
       return created.takeError();
     engine = std::move(*created);

@@ -1,4 +1,4 @@
-#include "Luminal/Conversion/Passes.h"
+#include "Luminal/Conversion/LuminalToVector.h"
 #include "Luminal/Target/CpuCode.h"
 #include "Luminal/Target/CpuCompiler.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -64,9 +64,9 @@ void mlir::luminal::buildVectorToLLVMPipeline(OpPassManager &passes) {
 
 void mlir::luminal::registerCpuTargetDialects(DialectRegistry &registry) {
   OpPassManager passes(ModuleOp::getOperationName());
-  passes.addPass(createConvertLuminalToVector());
   buildVectorToLLVMPipeline(passes);
   passes.getDependentDialects(registry);
+  registerVectorLevelDialects(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
 }

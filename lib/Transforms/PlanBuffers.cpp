@@ -7,7 +7,7 @@
 #include <set>
 
 namespace mlir::luminal {
-#define GEN_PASS_DEF_PLANBUFFERS
+#define GEN_PASS_DEF_PLANBUFFERSPASS
 #include "Luminal/Transforms/Passes.h.inc"
 } // namespace mlir::luminal
 
@@ -76,9 +76,9 @@ public:
       return function.emitError("a function to compile must have one block");
     Block &body = function.front();
     for (BlockArgument argument : body.getArguments())
-      if (failed(addArgument(
-              argument, function.getArgAttr(argument.getArgNumber(),
-                                            kParameterAttr) != nullptr)))
+      if (failed(addArgument(argument,
+                             function.getArgAttr(argument.getArgNumber(),
+                                                 kParameterAttr) != nullptr)))
         return failure();
     if (failed(noteResults(body.back())))
       return failure();
@@ -235,7 +235,7 @@ private:
   std::map<std::pair<Operation *, SmallVector<unsigned>>, unsigned> packed;
 };
 
-struct PlanBuffersPass : luminal::impl::PlanBuffersBase<PlanBuffersPass> {
+struct PlanBuffers : mlir::luminal::impl::PlanBuffersPassBase<PlanBuffers> {
   void runOnOperation() override {
     SymbolTableCollection symbols;
     for (auto function : getOperation().getOps<func::FuncOp>()) {

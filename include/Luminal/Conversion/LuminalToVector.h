@@ -6,6 +6,9 @@
 
 namespace mlir::luminal {
 
+/// Adds the dialects that the functions below emit.
+void registerVectorLevelDialects(DialectRegistry &registry);
+
 /// `lowerKernelToVector` at the end of `module`, as a private function whose
 /// buffers are known not to overlap.
 FailureOr<CpuKernel> appendCpuKernel(ModuleOp module, KernelOp kernel,

@@ -32,7 +32,4 @@ def ConvertLuminalToVector
     Option<"threads", "threads", "int64_t", "0",
            "The number of cores, if not the target's">
   ];
-  let dependentDialects = ["arith::ArithDialect", "func::FuncDialect",
-                           "math::MathDialect", "memref::MemRefDialect",
-                           "scf::SCFDialect", "vector::VectorDialect"];
 }

@@ -57,7 +57,7 @@ def SaturatePass : Pass<"luminal-saturate", "::mlir::ModuleOp"> {
   ];
 }
 
-def PlanBuffers : Pass<"luminal-plan-buffers", "::mlir::ModuleOp"> {
+def PlanBuffersPass : Pass<"luminal-plan-buffers", "::mlir::ModuleOp"> {
   let summary = "Places every intermediate tensor in one arena";
   let description = [{
     Tensors share memory when no kernel needs both. Each function gets its

@@ -1,0 +1,42 @@
+// Timing repeated runs.
+
+#ifndef LUMINAL_RUNNER_BENCHMARK_H
+#define LUMINAL_RUNNER_BENCHMARK_H
+
+#include "mlir/Support/LLVM.h"
+
+#include <chrono>
+#include <vector>
+
+namespace mlir::luminal::runner {
+
+class Stopwatch {
+public:
+  double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+};
+
+using Run = function_ref<LogicalResult()>;
+
+/// The seconds of each run, with as many runs as fit in about a second, but no
+/// more than `mostRuns`.
+FailureOr<std::vector<double>> timeRuns(Run run, size_t mostRuns = 1'000'000);
+
+/// `samples` must not be empty.
+double median(std::vector<double> samples);
+
+/// Times `run`, prints a summary, and gives the median in seconds.
+FailureOr<double> benchmark(Run run);
+
+/// Prints `ready`. Then, for each line N on standard input, prints the
+/// milliseconds of N runs on one line.
+LogicalResult benchmarkOnRequest(Run run);
+
+} // namespace mlir::luminal::runner
+
+#endif

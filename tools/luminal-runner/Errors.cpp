@@ -1,0 +1,48 @@
+#include "Errors.h"
+
+#include "Luminal/Runtime/OS.h"
+#include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <new>
+
+namespace mlir::luminal::runner {
+
+LogicalResult fail(const Twine &message) {
+  llvm::errs() << "luminal-runner: error: " << printable(message.str()) << "\n";
+  return failure();
+}
+
+std::string printable(StringRef text, size_t limit) {
+  std::string result;
+  llvm::raw_string_ostream out(result);
+  for (unsigned char c : text.take_front(limit)) {
+    if ((c < ' ' && c != '\n' && c != '\t') || c == 0x7f)
+      out << "\\x" << llvm::format_hex_no_prefix(c, 2);
+    else
+      out << c;
+  }
+  return text.size() > limit ? result + "..." : result;
+}
+
+std::string countOf(int64_t count, StringRef noun) {
+  return (Twine(count) + " " + noun + (count == 1 ? "" : "s")).str();
+}
+
+[[noreturn]] static void exitWith(const char *kind, const char *reason) {
+  llvm::errs() << "luminal-runner: " << kind << ": " << reason << "\n";
+  std::_Exit(1);
+}
+
+void installFatalErrorHandlers() {
+  runtime::os::reportWriteFailuresAsErrors();
+  std::set_new_handler([] { exitWith("error", "out of memory"); });
+  llvm::install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { exitWith("error", "out of memory"); });
+  llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
+    exitWith("internal error", reason);
+  });
+}
+
+} // namespace mlir::luminal::runner

@@ -1,0 +1,45 @@
+// How the runner tells of failure.
+
+#ifndef LUMINAL_RUNNER_ERRORS_H
+#define LUMINAL_RUNNER_ERRORS_H
+
+#include "Luminal/Runtime/Result.h"
+#include "mlir/Support/LLVM.h"
+#include "llvm/ADT/Twine.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::luminal::runner {
+
+/// Prints an error that has no place in the IR, and fails.
+LogicalResult fail(const Twine &message);
+
+/// Text from the user's files, cut to `limit` and with control codes escaped.
+std::string printable(StringRef text, size_t limit = 2000);
+
+/// `1 input`, `2 inputs`.
+std::string countOf(int64_t count, StringRef noun);
+
+inline LogicalResult orFail(const runtime::Status &status) {
+  return status ? success() : fail(status.error().message);
+}
+
+template <typename T>
+FailureOr<T> orFail(runtime::Result<T> result) {
+  if (!result)
+    return fail(result.error().message);
+  return std::move(*result);
+}
+
+template <typename T>
+FailureOr<T> orFail(llvm::Expected<T> result) {
+  if (!result)
+    return fail(toString(result.takeError()));
+  return std::move(*result);
+}
+
+/// Makes lack of memory and LLVM's fatal errors exit with 1 and a message.
+void installFatalErrorHandlers();
+
+} // namespace mlir::luminal::runner
+
+#endif

@@ -1,0 +1,45 @@
+// The command line.
+
+#ifndef LUMINAL_RUNNER_OPTIONS_H
+#define LUMINAL_RUNNER_OPTIONS_H
+
+#include "mlir/Support/LLVM.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mlir::luminal::runner {
+
+enum class Emit : uint8_t { MLIR, LLVM, Assembly };
+
+struct Options {
+  std::string file, function, parameters, report;
+  std::string device = "cpu", target = "cpu";
+  std::vector<std::string> inputs, outputs, expectedOutputs, disabledRules;
+  std::optional<double> tolerance;
+
+  double budget = 10;
+  uint64_t seed = 0;
+  int64_t threads = 0, checkCandidates = 0;
+  /// No cache if empty.
+  std::string cacheDir;
+  bool noCache = false, cacheOnly = false;
+
+  std::optional<Emit> emit;
+  /// Where emitted code and `--print-target` go; standard output if empty.
+  std::string outputPath;
+
+  bool benchmark = false, benchmarkOnRequest = false, explain = false;
+  bool help = false, listRules = false, listDevices = false;
+  bool printTarget = false;
+
+  bool usesReference() const { return device == "reference"; }
+};
+
+FailureOr<Options> parseOptions(ArrayRef<const char *> arguments);
+void printHelp(raw_ostream &out);
+
+} // namespace mlir::luminal::runner
+
+#endif

@@ -1,0 +1,32 @@
+#include "Report.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace mlir::luminal::runner {
+
+static constexpr int64_t kFormatVersion = 1;
+
+std::string Report::toJson() const {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  llvm::json::OStream out(stream, /*IndentSize=*/2);
+  out.object([&] {
+    out.attribute("version", kFormatVersion);
+    out.attribute("kernels", kernels);
+    out.attribute("arena_bytes", arenaBytes);
+    out.attribute("regions", search.regions);
+    out.attribute("distinct_regions", search.distinctRegions.size());
+    out.attribute("candidates_measured", search.candidatesMeasured);
+    out.attribute("candidates_rejected", search.candidatesRejected);
+    out.attributeArray("rules_used", [&] {
+      for (const std::string &rule : search.rulesUsed)
+        out.value(rule);
+    });
+    out.attribute("compile_s", compileSeconds);
+    if (medianSeconds)
+      out.attribute("median_ms", *medianSeconds * 1e3);
+  });
+  return text + "\n";
+}
+
+} // namespace mlir::luminal::runner

@@ -1,0 +1,325 @@
+// The runner's steps, in order.
+
+#include "Runner.h"
+
+#include "Benchmark.h"
+#include "Errors.h"
+#include "Explain.h"
+#include "Luminal/Conversion/LuminalToVector.h"
+#include "Luminal/Dialect/Reference.h"
+#include "Luminal/Runtime/OS.h"
+#include "Luminal/Target/CpuCode.h"
+#include "Luminal/Transforms/BufferPlan.h"
+#include "Luminal/Transforms/Passes.h"
+#include "Report.h"
+#include "Signature.h"
+#include "Source.h"
+
+namespace mlir::luminal::runner {
+namespace {
+
+using runtime::Tensor;
+
+/// To standard output if `path` is empty or `-`.
+LogicalResult writeText(const std::string &path, StringRef text) {
+  bool prints = path.empty() || path == "-";
+  if (prints)
+    llvm::outs() << text;
+  llvm::outs().flush();
+  return prints ? success()
+                : orFail(runtime::os::writeFileAtomically(path, text));
+}
+
+int64_t usableThreads(const Options &options) {
+  int64_t cpus = runtime::os::usableCpus();
+  return options.threads ? std::min(options.threads, cpus) : cpus;
+}
+
+/// Code that runs here is scheduled for the threads that it will get.
+FailureOr<Target> chooseTarget(const Options &options) {
+  bool runs = !options.emit && !options.printTarget;
+  FailureOr<Target> target = orFail(Target::lookup(
+      options.target, runs ? usableThreads(options) : options.threads));
+  if (succeeded(target) && runs)
+    if (llvm::Error error = checkRunsOnHost(*target))
+      return fail(toString(std::move(error)) +
+                  "; --emit compiles without running");
+  return target;
+}
+
+template <typename T>
+std::vector<T> select(ArrayRef<T> all, ArrayRef<unsigned> positions) {
+  std::vector<T> chosen;
+  for (unsigned position : positions)
+    chosen.push_back(all[position]);
+  return chosen;
+}
+
+std::vector<KernelOp> kernelsOf(ArrayRef<PlannedLaunch> launches) {
+  std::vector<KernelOp> kernels;
+  for (const PlannedLaunch &launch : launches)
+    kernels.push_back(launch.kernel);
+  return kernels;
+}
+
+/// One invocation on one program.
+class Session {
+public:
+  Session(const Options &options, SearchOptions search)
+      : options(options), search(std::move(search)),
+        source(usableThreads(options)), signature(options) {}
+
+  LogicalResult execute() {
+    if (!options.usesReference()) {
+      auto opened =
+          orFail(runtime::openDevice(options.device, usableThreads(options)));
+      if (failed(opened))
+        return failure();
+      device = std::move(*opened);
+    }
+    if (failed(source.load(options)) ||
+        failed(signature.bindParameters(source.getFunction())))
+      return failure();
+    report.compileSeconds = watch.seconds();
+    if (options.emit)
+      return success(succeeded(schedule()) && succeeded(emit()));
+    if (onlyChecksCandidates())
+      return success(succeeded(schedule()) && succeeded(describePlan()) &&
+                     succeeded(writeReport()));
+    if (failed(signature.readValues(source.getFunction())))
+      return failure();
+    return options.usesReference() ? interpret() : runOnDevice();
+  }
+
+private:
+  bool onlyChecksCandidates() const {
+    return options.checkCandidates && signature.needsInputs() &&
+           options.inputs.empty() && options.outputs.empty() &&
+           options.expectedOutputs.empty() && !options.benchmark &&
+           !options.benchmarkOnRequest && !options.explain;
+  }
+
+  LogicalResult schedule() {
+    Stopwatch scheduling;
+    if (failed(source.partition()))
+      return failure();
+    if (options.checkCandidates) {
+      FailureOr<int64_t> checked =
+          checkCandidates(source.getModule(), options.checkCandidates, search);
+      if (failed(checked))
+        return failure();
+      llvm::errs() << "checked " << countOf(*checked, "candidate")
+                   << " against the reference\n";
+    }
+    FailureOr<SearchStatistics> statistics =
+        scheduleModule(source.getModule(), search);
+    if (failed(statistics))
+      return failure();
+    report.search = *statistics;
+    report.compileSeconds += scheduling.seconds();
+    return success();
+  }
+
+  /// Fills in the report, and explains, for a program that will not run.
+  LogicalResult describePlan() {
+    if (options.report.empty() && !options.explain)
+      return success();
+    SymbolTableCollection symbols;
+    FailureOr<BufferPlan> plan = planBuffers(source.getFunction(), symbols);
+    if (failed(plan))
+      return failure();
+    std::vector<KernelOp> launched = kernelsOf(plan->launches);
+    OwningOpRef<ModuleOp> scratch =
+        ModuleOp::create(source.getModule().getLoc());
+    int64_t scratchBytes = 0;
+    for (KernelOp kernel : SetVector<KernelOp>(llvm::from_range, launched)) {
+      FailureOr<CpuKernel> lowered =
+          appendCpuKernel(*scratch, kernel, "kernel", search.target);
+      if (failed(lowered))
+        return failure();
+      int64_t users = lowered->tasks > lowered->grain ? search.target.cores : 1;
+      int64_t each =
+          llvm::alignToPowerOf2(lowered->scratchBytes, runtime::kAlignment);
+      scratchBytes = std::max(scratchBytes, users * each);
+    }
+    report.kernels = std::ssize(launched);
+    report.arenaBytes = plan->arenaBytes + scratchBytes;
+    if (options.explain)
+      explain(options.outputPath.empty() ? llvm::errs() : llvm::outs(),
+              kernelsOf(plan->loadLaunches), launched, {}, search.target);
+    return success();
+  }
+
+  FailureOr<std::string> generateText() {
+    ModuleOp module = source.getModule();
+    if (options.emit != Emit::MLIR)
+      return emitCpuCode(module, search.target,
+                         options.emit == Emit::LLVM ? CodeFormat::LLVM
+                                                    : CodeFormat::Assembly);
+    auto passes = PassManager::on<ModuleOp>(module.getContext());
+    passes.addPass(createPlanBuffersPass());
+    if (failed(passes.run(module)))
+      return failure();
+    std::string text;
+    llvm::raw_string_ostream out(text);
+    module.print(out);
+    return text;
+  }
+
+  LogicalResult emit() {
+    if (failed(describePlan()))
+      return failure();
+    FailureOr<std::string> text = generateText();
+    report.compileSeconds = watch.seconds();
+    return success(succeeded(text) &&
+                   succeeded(writeText(options.outputPath, *text)) &&
+                   succeeded(writeReport()));
+  }
+
+  LogicalResult interpret() {
+    std::vector<Tensor> arguments = signature.takeArguments();
+    func::FuncOp function = source.getFunction();
+    FailureOr<std::vector<Tensor>> results = runReference(function, arguments);
+    if (failed(results) || failed(signature.writeResults(*results)))
+      return failure();
+    return finish(*results, [&]() -> LogicalResult {
+      return runReference(function, arguments);
+    });
+  }
+
+  /// Compiles and loads the program, and gives it its buffers.
+  LogicalResult load() {
+    Stopwatch loading;
+    std::unique_ptr<ObjectStore> store = openObjectStore(options.cacheDir);
+    FailureOr<Executable> compiled =
+        CpuCompiler(search.target, store.get()).compile(source.getFunction());
+    if (failed(compiled))
+      return failure();
+    executable = std::move(*compiled);
+    std::vector<Tensor> arguments = signature.takeArguments();
+    auto loaded = orFail(device->load(
+        executable.plan, select<Tensor>(arguments, executable.parameters)));
+    if (failed(loaded))
+      return failure();
+    program = std::move(*loaded);
+    executable.plan.constants.clear();
+    report.kernels = std::ssize(executable.launched);
+    report.arenaBytes = static_cast<int64_t>(program->arenaBytes());
+    report.compileSeconds += loading.seconds();
+
+    FailureOr<runtime::Buffers> uploaded = orFail(
+        uploadAll(*device, select<Tensor>(arguments, executable.inputs)));
+    if (failed(uploaded))
+      return failure();
+    FailureOr<runtime::Buffers> allocated =
+        orFail(allocateAll(*device, executable.plan.results));
+    if (failed(allocated))
+      return failure();
+    inputs = std::move(*uploaded);
+    outputs = std::move(*allocated);
+    return success();
+  }
+
+  LogicalResult runOnDevice() {
+    auto run = [&] { return orFail(program->run(inputs, outputs)); };
+    if (failed(schedule()) || failed(load()) || failed(run()))
+      return failure();
+    FailureOr<std::vector<Tensor>> results = orFail(downloadAll(outputs));
+    if (failed(results) || failed(signature.writeResults(*results)) ||
+        (options.explain && failed(explainMeasured())))
+      return failure();
+    return finish(*results, run);
+  }
+
+  LogicalResult explainMeasured() {
+    std::vector<double> seconds(executable.launched.size());
+    std::vector<std::vector<double>> samples(seconds.size());
+    auto run = [&] {
+      LogicalResult outcome = orFail(program->run(inputs, outputs, seconds));
+      for (auto [list, time] : llvm::zip(samples, seconds))
+        list.push_back(time);
+      return outcome;
+    };
+    if (failed(timeRuns(run, /*mostRuns=*/200)))
+      return failure();
+    llvm::transform(samples, seconds.begin(), median);
+    explain(llvm::outs(), executable.launchedAtLoad, executable.launched,
+            seconds, search.target);
+    return success();
+  }
+
+  /// What follows the first run, on any device.
+  LogicalResult finish(ArrayRef<Tensor> results, Run run) {
+    bool isRight = succeeded(signature.compareResults(results));
+    if (isRight && options.benchmark) {
+      report.medianSeconds = benchmark(run);
+      if (!report.medianSeconds)
+        return failure();
+    }
+    if (failed(writeReport()) || !isRight)
+      return failure();
+    return options.benchmarkOnRequest ? benchmarkOnRequest(run) : success();
+  }
+
+  LogicalResult writeReport() const {
+    return options.report.empty() ? success()
+                                  : writeText(options.report, report.toJson());
+  }
+
+  Stopwatch watch;
+  const Options &options;
+  SearchOptions search;
+  Source source;
+  Signature signature;
+  Report report;
+  std::unique_ptr<runtime::Device> device;
+  Executable executable;
+  std::unique_ptr<runtime::Program> program;
+  runtime::Buffers inputs, outputs;
+};
+
+void printLists(const Options &options) {
+  auto print = [](StringRef name, StringRef text) {
+    llvm::outs() << llvm::formatv("{0,-19} {1}\n", name, text);
+  };
+  if (options.listRules)
+    for (const RuleInfo &rule : listRules())
+      print(rule.name, rule.statement);
+  if (options.listDevices) {
+    for (const runtime::DeviceInfo &device : runtime::listDevices())
+      print(device.name, device.description);
+    print("reference", "the interpreter, which computes in f64");
+  }
+}
+
+} // namespace
+
+LogicalResult execute(const Options &options) {
+  if (options.help) {
+    printHelp(llvm::outs());
+    return success();
+  }
+  if (options.listRules || options.listDevices) {
+    printLists(options);
+    return success();
+  }
+  FailureOr<Target> target = chooseTarget(options);
+  FailureOr<RuleSet> rules = orFail(RuleSet::without(options.disabledRules));
+  if (failed(target) || failed(rules) ||
+      failed(checkDestination(options.outputPath)) ||
+      failed(checkDestination(options.report)))
+    return failure();
+  if (options.printTarget)
+    return writeText(options.outputPath, target->toJson());
+  if (options.file.empty())
+    return fail("no program is given: see --help");
+  return Session(options, {.target = *target,
+                           .rules = *rules,
+                           .budget = options.budget,
+                           .seed = options.seed,
+                           .cacheDir = options.cacheDir,
+                           .cacheOnly = options.cacheOnly})
+      .execute();
+}
+
+} // namespace mlir::luminal::runner

@@ -1,0 +1,13 @@
+#ifndef LUMINAL_RUNNER_RUNNER_H
+#define LUMINAL_RUNNER_RUNNER_H
+
+#include "Options.h"
+
+namespace mlir::luminal::runner {
+
+/// Does all that the options ask. A failure has printed its reason.
+LogicalResult execute(const Options &options);
+
+} // namespace mlir::luminal::runner
+
+#endif
