@@ -94,9 +94,8 @@ for group in "$@"; do
   case $group in
   build)
     system+=(cmake ninja-build g++ ccache python3 nlohmann-json3-dev zlib1g-dev libzstd-dev)
-    # LLVM's CMake package refuses to load without a program of clang-tools-22.
     [ -n "${MLIR_DIR:-}" ] ||
-      system+=(clang-22 clang-tools-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools)
+      system+=(clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools)
     ;;
   test) system+=(libgtest-dev libgmock-dev qemu-user python3-venv) python+=(test) ;;
   lint) system+=(clang-format-22 clang-tidy-22 python3-venv) python+=(lint) ;;
