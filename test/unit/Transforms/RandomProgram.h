@@ -1,0 +1,24 @@
+#ifndef LUMINAL_TEST_UNIT_TRANSFORMS_RANDOMPROGRAM_H
+#define LUMINAL_TEST_UNIT_TRANSFORMS_RANDOMPROGRAM_H
+
+#include "Luminal/Runtime/Tensor.h"
+#include "mlir/IR/BuiltinOps.h"
+
+#include <vector>
+
+namespace mlir::luminal {
+
+struct RandomProgram {
+  /// Holds `@main`.
+  OwningOpRef<ModuleOp> module;
+  std::vector<::luminal::runtime::Tensor> inputs;
+};
+
+/// A program of the twelve ops, views, gathers and scatters. An odd seed gives
+/// integers, which are exact in any order. An even one gives floats that stay
+/// within a few units and pass through no discontinuity after a rounding.
+RandomProgram randomProgram(MLIRContext &context, uint64_t seed);
+
+} // namespace mlir::luminal
+
+#endif

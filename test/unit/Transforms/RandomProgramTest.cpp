@@ -1,0 +1,154 @@
+// Every program that can be extracted from a random program's e-graph gives the
+// reference's answer.
+
+#include "RandomProgram.h"
+
+#include "Luminal/Dialect/Reference.h"
+#include "Luminal/Target/CpuCompiler.h"
+#include "Luminal/Transforms/Extractor.h"
+#include "Luminal/Transforms/Stages.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "gtest/gtest.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+namespace rt = ::luminal::runtime;
+
+namespace {
+
+std::string textOf(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, OpPrintingFlags().elideLargeElementsAttrs());
+  return text;
+}
+
+testing::AssertionResult agree(const rt::Tensor &got, const rt::Tensor &want) {
+  for (int64_t i = 0; i < want.numElements(); ++i)
+    if (rt::isFloat(want.element())
+            ? !(std::abs(got.getFloat(i) - want.getFloat(i)) <= 5e-6)
+            : got.getInteger(i) != want.getInteger(i))
+      return testing::AssertionFailure() << "element " << i << " is "
+                                         << got.getFloat(i) << ", not "
+                                         << want.getFloat(i);
+  return testing::AssertionSuccess();
+}
+
+class RandomPrograms : public testing::Test {
+protected:
+  RandomPrograms() {
+    DialectRegistry registry;
+    registerCpuTargetDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadDialect<LuminalDialect, func::FuncDialect>();
+  }
+
+  /// Checks the cost model's pick, if `withPick`, and `draws` random extractions.
+  void check(uint64_t seed, bool withPick, int draws,
+             ArrayRef<std::string> disabled = {}) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    RandomProgram program = randomProgram(context, seed);
+    ModuleOp module = *program.module;
+    ASSERT_TRUE(succeeded(verify(module)));
+    auto wanted = runReference(module.lookupSymbol<func::FuncOp>("main"), program.inputs);
+    ASSERT_TRUE(succeeded(wanted));
+
+    RuleSet rules = llvm::cantFail(RuleSet::without(disabled));
+    ASSERT_TRUE(succeeded(partition(module)));
+    ASSERT_TRUE(succeeded(verify(module))) << textOf(module);
+    for (RegionOp region : module.getOps<RegionOp>())
+      saturate(region, rules);
+    ASSERT_TRUE(succeeded(verify(module))) << textOf(module);
+
+    // Every vector width and core count runs here, whatever this machine has.
+    Target target = llvm::cantFail(Target::lookup("cpu"));
+    target.vectorBytes = std::array{32, 16, 64}[seed / 2 % 3];
+    target.cores = std::array{2, 3, 1, 8}[seed / 6 % 4];
+    std::mt19937_64 engine(seed);
+    for (int i = withPick ? -1 : 0; i < draws && !HasFailure(); ++i) {
+      OwningOpRef<ModuleOp> scheduled = module.clone();
+      for (auto [from, to] :
+           llvm::zip(module.getOps<RegionOp>(), scheduled->getOps<RegionOp>())) {
+        Extractor extractor(from, target, rules);
+        Candidate candidate = i < 0 ? extractor.pick() : extractor.random(engine);
+        adoptSchedule(to, *candidate.region);
+      }
+      run(*scheduled, target, program.inputs, *wanted);
+      scheduled->walk([&](KernelOp kernel) {
+        if (ArrayAttr names = kernel.getRulesAttr())
+          for (StringRef name : names.getAsValueRange<StringAttr>()) {
+            EXPECT_TRUE(rules.has(name)) << name.str() << " is disabled";
+            used.insert(name.str());
+          }
+      });
+    }
+  }
+
+  void run(ModuleOp module, const Target &target, ArrayRef<rt::Tensor> inputs,
+           ArrayRef<rt::Tensor> wanted) {
+    ASSERT_TRUE(succeeded(verify(module))) << textOf(module);
+    FailureOr<Executable> executable =
+        CpuCompiler(target).compile(module.lookupSymbol<func::FuncOp>("main"));
+    ASSERT_TRUE(succeeded(executable)) << textOf(module);
+    auto device = rt::openDevice("cpu");
+    auto loaded = (*device)->load(executable->plan);
+    ASSERT_TRUE(loaded && (*loaded)->poisonArena());
+    auto results = rt::call(**device, **loaded, executable->plan, inputs);
+    ASSERT_TRUE(results);
+    for (auto [got, want] : llvm::zip_equal(*results, wanted))
+      ASSERT_TRUE(agree(got, want)) << textOf(module);
+  }
+
+  void checkSeeds(uint64_t first, uint64_t count, int draws) {
+    for (uint64_t seed = first; seed < first + count && !HasFailure(); ++seed)
+      check(seed, /*withPick=*/true, draws);
+  }
+
+  void checkWithoutEachRule(uint64_t programsEach) {
+    uint64_t seed = 1000;
+    std::vector<std::string> all;
+    for (RuleInfo rule : listRules()) {
+      SCOPED_TRACE("without " + rule.name.str());
+      all.push_back(rule.name.str());
+      for (uint64_t i = 0; i < programsEach && !HasFailure(); ++i)
+        check(seed++, /*withPick=*/true, 1, all.back());
+    }
+    for (uint64_t i = 0; i < programsEach && !HasFailure(); ++i)
+      check(seed++, /*withPick=*/true, 1, all);
+  }
+
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  std::set<std::string> used;
+};
+
+using FullRandomPrograms = RandomPrograms;
+
+TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
+  checkSeeds(0, 60, 2);
+  for (RuleInfo rule : listRules())
+    EXPECT_TRUE(used.contains(rule.name.str())) << rule.name.str();
+}
+
+TEST_F(RandomPrograms, StayRightWithoutEachRule) { checkWithoutEachRule(3); }
+
+TEST_F(RandomPrograms, SaturatedGraphsReadBackAsPrinted) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    RandomProgram program = randomProgram(context, seed);
+    ASSERT_TRUE(succeeded(partition(*program.module)));
+    for (RegionOp region : program.module->getOps<RegionOp>())
+      saturate(region, {});
+    std::string text = textOf(*program.module);
+    auto read = parseSourceString<ModuleOp>(text, &context);
+    ASSERT_TRUE(read) << text;
+    auto again = parseSourceString<ModuleOp>(textOf(*read), &context);
+    ASSERT_TRUE(again);
+    EXPECT_EQ(textOf(*again), text);
+  }
+}
+
+TEST_F(FullRandomPrograms, EveryExtractionAgrees) { checkSeeds(2000, 600, 3); }
+
+TEST_F(FullRandomPrograms, StayRightWithoutEachRule) { checkWithoutEachRule(20); }
+
+} // namespace
