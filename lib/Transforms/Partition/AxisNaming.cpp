@@ -50,7 +50,9 @@ private:
   unsigned replace(unsigned term, const Replacements &replacements,
                    ArrayRef<unsigned> symbols = {});
   void noteLayout(ArrayRef<Dim> dims, double weight);
-  bool numberAxes(unsigned mostAxes);
+  void unifyRereads();
+  Dim orderAxes();
+  OwningOpRef<RegionOp> emit(const Dim &order, ArrayRef<Value> outputs);
 
   /// Leaves a recipe.
   unsigned defer(std::function<Value()> recipe) {
@@ -71,7 +73,8 @@ private:
   function_ref<bool(Operation *)> isFree;
   AxisUnifier unifier;
   DenseMap<Value, Named> computed;
-  llvm::SetVector<Value> inputs;
+  /// The dimensions of each use of each input.
+  llvm::MapVector<Value, SmallVector<SmallVector<Dim>, 2>> inputs;
   std::vector<std::pair<Location, std::function<Value()>>> recipes;
   std::vector<Value> terms;
   SmallVector<std::pair<SmallVector<Dim>, double>> layouts;
@@ -110,9 +113,9 @@ Named Namer::name(Value value) {
 }
 
 Named Namer::nameInput(Value value) {
-  inputs.insert(value);
-  unsigned position = llvm::find(inputs, value) - inputs.begin();
   SmallVector<Dim> dims = freshDims(value);
+  inputs[value].push_back(dims);
+  unsigned position = inputs.find(value) - inputs.begin();
   noteLayout(dims, 0.01);
   return {defer([=, this]() -> Value {
             auto at = llvm::map_to_vector(dims, [&](const Dim &d) {
@@ -414,9 +417,24 @@ void Namer::noteLayout(ArrayRef<Dim> dims, double weight) {
   layouts.emplace_back(dims, weight);
 }
 
+/// Two passes along one input take the same axis where nothing stands in the
+/// way, so that rules can see that they walk the same data.
+void Namer::unifyRereads() {
+  auto extents = [&](const Dim &dim) {
+    return llvm::map_to_vector(unifier.atoms(dim), [&](unsigned atom) {
+      return unifier.extent(atom);
+    });
+  };
+  for (const auto &uses : llvm::make_second_range(inputs))
+    for (const auto &[before, after] : llvm::zip(uses, llvm::drop_begin(uses)))
+      for (auto [x, y] : llvm::zip(before, after))
+        if (extents(x) == extents(y))
+          unifier.unify(x, y);
+}
+
 /// Axes that tend to have long strides come first, so that ascending axes are a
 /// good default layout for any value.
-bool Namer::numberAxes(unsigned mostAxes) {
+Dim Namer::orderAxes() {
   llvm::MapVector<unsigned, std::pair<double, double>> strides;
   for (const auto &[dims, weight] : layouts) {
     double logStride = 0;
@@ -433,30 +451,23 @@ bool Namer::numberAxes(unsigned mostAxes) {
   llvm::stable_sort(order, [](const auto &x, const auto &y) {
     return x.second.first / x.second.second > y.second.first / y.second.second;
   });
-  for (unsigned atom : llvm::make_first_range(order)) {
+  return Dim(llvm::make_first_range(order));
+}
+
+/// Runs the recipes, with the atoms of `order` as the region's axes.
+OwningOpRef<RegionOp> Namer::emit(const Dim &order, ArrayRef<Value> outputs) {
+  axes.clear();
+  terms.clear();
+  for (unsigned atom : order) {
     numbers[atom] = axes.size();
     axes.push_back({unifier.extent(atom)});
   }
-  return axes.size() <= mostAxes;
-}
-
-FailureOr<NamedRegion> Namer::run(ArrayRef<Operation *> ops,
-                                  ArrayRef<Value> outputs, unsigned mostAxes) {
-  for (Operation *op : ops) {
-    Named named = name(op);
-    // A summand's dimensions are in loop order, which says nothing of layout.
-    if (!op->hasOneUse() || !ReduceOp(*op->user_begin()))
-      noteLayout(named.dims, 1);
-    computed.try_emplace(op->getResult(0), std::move(named));
-  }
-  if (!numberAxes(mostAxes))
-    return failure();
-
-  Location where = ops.back()->getLoc();
+  Location where = outputs.back().getLoc();
+  b.clearInsertionPoint();
   OwningOpRef<RegionOp> region = RegionOp::create(
       b, where, "", AxesAttr::get(b.getContext(), axes), ArrayRef<int64_t>());
   Block *body = b.createBlock(&region->getBodyRegion());
-  for (Value input : inputs)
+  for (Value input : llvm::make_first_range(inputs))
     body->addArgument(input.getType(), input.getLoc());
   for (auto &[from, recipe] : recipes) {
     loc = from;
@@ -485,8 +496,49 @@ FailureOr<NamedRegion> Namer::run(ArrayRef<Operation *> ops,
   for (OpOperand &result : body->back().getOpOperands())
     if (!seen.insert(result.get()).second)
       result.set(b.clone(*result.get().getDefiningOp())->getResult(0));
+  return region;
+}
+
+static DigitSet mentionedDigits(RegionOp region) {
+  DigitSet digits;
+  for (Operation &op : region.getBody()->without_terminator()) {
+    if (auto store = dyn_cast<StoreOp>(op))
+      digits |= DigitSet::of(store.getSubscripts().getResults());
+    else
+      digits |= digitsOf(op.getResult(0));
+    if (ReduceOp reduce{&op})
+      digits |= reduce.getOver().getDigits();
+  }
+  return digits;
+}
+
+FailureOr<NamedRegion> Namer::run(ArrayRef<Operation *> ops,
+                                  ArrayRef<Value> outputs, unsigned mostAxes) {
+  for (Operation *op : ops) {
+    Named named = name(op);
+    // A summand's dimensions are in loop order, which says nothing of layout.
+    if (!op->hasOneUse() || !ReduceOp(*op->user_begin()))
+      noteLayout(named.dims, 1);
+    computed.try_emplace(op->getResult(0), std::move(named));
+  }
+  unifyRereads();
+  Dim order = orderAxes();
+  if (order.size() > mostAxes)
+    return failure();
+
+  // An axis of an input that is only ever sliced is in no term in the end.
+  OwningOpRef<RegionOp> region = emit(order, outputs);
+  DigitSet mentioned = mentionedDigits(*region);
+  if (size_t count = mentioned.axes().size(); count < order.size()) {
+    std::ranges::stable_partition(order, [&](unsigned atom) {
+      return mentioned.depth(numbers.at(atom)) > 0;
+    });
+    region = emit(order, outputs);
+    region->setAxesAttr(
+        AxesAttr::get(b.getContext(), ArrayRef(axes).take_front(count)));
+  }
   return NamedRegion{std::move(region),
-                     SmallVector<Value>(inputs.getArrayRef())};
+                     SmallVector<Value>(llvm::make_first_range(inputs))};
 }
 
 FailureOr<NamedRegion> luminal::nameAxes(ArrayRef<Operation *> ops,

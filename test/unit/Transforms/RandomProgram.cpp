@@ -18,7 +18,8 @@ constexpr int64_t kMostElements = 6000;
 class Generator {
 public:
   Generator(MLIRContext &context, uint64_t seed)
-      : b(&context), loc(b.getUnknownLoc()), engine(seed), isFloat(seed % 2 == 0) {
+      : b(&context), loc(b.getUnknownLoc()), engine(seed),
+        isFloat(seed % 2 == 0) {
     element = isFloat ? Type(b.getF32Type())
                       : b.getIntegerType(std::array{32, 32, 8, 64}[below(4)]);
   }
@@ -39,23 +40,28 @@ public:
     while (below(3) == 0)
       results.push_back(values[below(std::ssize(values))]);
     func::ReturnOp::create(b, loc, results);
-    function.setFunctionType(b.getFunctionType(function.front().getArgumentTypes(),
-                                               ValueRange(results).getTypes()));
+    function.setFunctionType(b.getFunctionType(
+        function.front().getArgumentTypes(), ValueRange(results).getTypes()));
     return std::move(program);
   }
 
 private:
-  int64_t below(int64_t count) { return static_cast<int64_t>(engine() % count); }
+  int64_t below(int64_t count) {
+    return static_cast<int64_t>(engine() % count);
+  }
   static Shape shapeOf(Value value) {
     return Shape(cast<ShapedType>(value.getType()).getShape());
   }
   /// An extent that keeps a tensor small when it joins `others`.
   int64_t extent(ArrayRef<int64_t> others) {
-    constexpr std::array kExtents{1, 2, 3, 4, 5, 6, 7, 8, 12, 17, 24, 33, 50, 71};
+    constexpr std::array kExtents{1, 2,  3,  4,  5,  6,  7,
+                                  8, 12, 17, 24, 33, 50, 71};
     return std::clamp<int64_t>(kMostElements / llvm::product_of(others), 1,
                                kExtents[below(kExtents.size())]);
   }
-  Value recent() { return values[values.size() - 1 - below(4) / 3 % values.size()]; }
+  Value recent() {
+    return values[values.size() - 1 - below(4) / 3 % values.size()];
+  }
   AffineExpr dim(int64_t position) { return b.getAffineDimExpr(position); }
   SmallVector<AffineExpr> dims(size_t rank) {
     return llvm::to_vector(b.getMultiDimIdentityMap(rank).getResults());
@@ -65,8 +71,10 @@ private:
                    : b.getIntegerAttr(element, static_cast<int64_t>(value));
   }
   Value splat(Value like, double value) {
-    return ConstantOp::create(b, loc, DenseElementsAttr::get(
-        cast<ShapedType>(like.getType()), Attribute(scalar(value))));
+    return ConstantOp::create(
+        b, loc,
+        DenseElementsAttr::get(cast<ShapedType>(like.getType()),
+                               Attribute(scalar(value))));
   }
 
   /// An argument or a constant, with elements in [-1, 1] or in [-9, 9].
@@ -83,7 +91,8 @@ private:
       return ConstantOp::create(
           b, loc,
           DenseElementsAttr::getFromRawBuffer(
-              type, {reinterpret_cast<const char *>(data.data()), data.bytes()}));
+              type,
+              {reinterpret_cast<const char *>(data.data()), data.bytes()}));
     program.inputs.push_back(data);
     return function.front().addArgument(type, loc);
   }
@@ -93,10 +102,12 @@ private:
     return ViewOp::create(
         b, loc, RankedTensorType::get(shape, elementType(x)), x,
         AffineMap::get(shape.size(), 0, at, b.getContext()), valid,
-        elementType(x) == element ? scalar(static_cast<double>(below(3) - 1)) : nullptr);
+        elementType(x) == element ? scalar(static_cast<double>(below(3) - 1))
+                                  : nullptr);
   }
 
-  /// `x` over `shape`, by matching extents where possible and wrapping otherwise.
+  /// `x` over `shape`, by matching extents where possible and wrapping
+  /// otherwise.
   Value fitted(Value x, const Shape &shape) {
     SmallVector<AffineExpr> at;
     for (int64_t own : shapeOf(x)) {
@@ -153,7 +164,8 @@ private:
       auto iota = [&] {
         return IotaOp::create(
             b, loc, RankedTensorType::get(shapeOf(x), b.getI32Type()),
-            AffineMap::get(rank, 0, dim(below(static_cast<int64_t>(rank))) + below(3)));
+            AffineMap::get(rank, 0,
+                           dim(below(static_cast<int64_t>(rank))) + below(3)));
       };
       lhs = iota();
       rhs = iota();
@@ -167,14 +179,16 @@ private:
   Value reduced(Value x) {
     Shape shape = shapeOf(x), over;
     int64_t terms = 1;
-    for (int64_t d = 0, sure = below(std::ssize(shape)); d < std::ssize(shape); ++d) {
+    for (int64_t d = 0, sure = below(std::ssize(shape)); d < std::ssize(shape);
+         ++d) {
       if (d == sure || below(4) == 0) {
         over.push_back(d);
         terms *= shape[d];
       }
     }
-    Value result = below(3) ? scaled(SumReduceOp::create(b, loc, x, over), terms)
-                            : MaxReduceOp::create(b, loc, x, over);
+    Value result = below(3)
+                       ? scaled(SumReduceOp::create(b, loc, x, over), terms)
+                       : MaxReduceOp::create(b, loc, x, over);
     return below(2) ? result : scaled(add(x, fitted(result, shape)), 2);
   }
 
@@ -241,7 +255,8 @@ private:
       shape.push_back(3);
       break;
     case 6:
-      valid = IntegerSetAttr::get(IntegerSet::get(rank, 0, {dim(d) % 2}, {true}));
+      valid =
+          IntegerSetAttr::get(IntegerSet::get(rank, 0, {dim(d) % 2}, {true}));
       [[fallthrough]];
     default:
       at[d] = dim(d).floorDiv(2);
@@ -262,11 +277,13 @@ private:
     for (int64_t i = 0; i < std::ssize(shape); ++i)
       indices.push_back(
           i == d ? view(leaf({each[d]}, b.getI32Type()), each, dim(d))
-                 : IotaOp::create(b, loc, RankedTensorType::get(each, b.getI32Type()),
+                 : IotaOp::create(b, loc,
+                                  RankedTensorType::get(each, b.getI32Type()),
                                   AffineMap::get(each.size(), 0, dim(i))));
     auto type = RankedTensorType::get(moved, element);
-    return gathers ? GatherOp::create(b, loc, type, x, indices)
-                   : scaled(ScatterOp::create(b, loc, type, x, indices), shape[d]);
+    return gathers
+               ? GatherOp::create(b, loc, type, x, indices)
+               : scaled(ScatterOp::create(b, loc, type, x, indices), shape[d]);
   }
 
   Value step(Value x) {
@@ -309,6 +326,7 @@ private:
 
 } // namespace
 
-RandomProgram mlir::luminal::randomProgram(MLIRContext &context, uint64_t seed) {
+RandomProgram mlir::luminal::randomProgram(MLIRContext &context,
+                                           uint64_t seed) {
   return Generator(context, seed).run();
 }

@@ -29,9 +29,9 @@ testing::AssertionResult agree(const rt::Tensor &got, const rt::Tensor &want) {
     if (rt::isFloat(want.element())
             ? !(std::abs(got.getFloat(i) - want.getFloat(i)) <= 5e-6)
             : got.getInteger(i) != want.getInteger(i))
-      return testing::AssertionFailure() << "element " << i << " is "
-                                         << got.getFloat(i) << ", not "
-                                         << want.getFloat(i);
+      return testing::AssertionFailure()
+             << "element " << i << " is " << got.getFloat(i) << ", not "
+             << want.getFloat(i);
   return testing::AssertionSuccess();
 }
 
@@ -44,14 +44,16 @@ protected:
     context.loadDialect<LuminalDialect, func::FuncDialect>();
   }
 
-  /// Checks the cost model's pick, if `withPick`, and `draws` random extractions.
+  /// Checks the cost model's pick, if `withPick`, and `draws` random
+  /// extractions.
   void check(uint64_t seed, bool withPick, int draws,
              ArrayRef<std::string> disabled = {}) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomProgram program = randomProgram(context, seed);
     ModuleOp module = *program.module;
     ASSERT_TRUE(succeeded(verify(module)));
-    auto wanted = runReference(module.lookupSymbol<func::FuncOp>("main"), program.inputs);
+    auto wanted =
+        runReference(module.lookupSymbol<func::FuncOp>("main"), program.inputs);
     ASSERT_TRUE(succeeded(wanted));
 
     RuleSet rules = llvm::cantFail(RuleSet::without(disabled));
@@ -68,10 +70,11 @@ protected:
     std::mt19937_64 engine(seed);
     for (int i = withPick ? -1 : 0; i < draws && !HasFailure(); ++i) {
       OwningOpRef<ModuleOp> scheduled = module.clone();
-      for (auto [from, to] :
-           llvm::zip(module.getOps<RegionOp>(), scheduled->getOps<RegionOp>())) {
+      for (auto [from, to] : llvm::zip(module.getOps<RegionOp>(),
+                                       scheduled->getOps<RegionOp>())) {
         Extractor extractor(from, target, rules);
-        Candidate candidate = i < 0 ? extractor.pick() : extractor.random(engine);
+        Candidate candidate =
+            i < 0 ? extractor.pick() : extractor.random(engine);
         adoptSchedule(to, *candidate.region);
       }
       run(*scheduled, target, program.inputs, *wanted);
@@ -149,6 +152,8 @@ TEST_F(RandomPrograms, SaturatedGraphsReadBackAsPrinted) {
 
 TEST_F(FullRandomPrograms, EveryExtractionAgrees) { checkSeeds(2000, 600, 3); }
 
-TEST_F(FullRandomPrograms, StayRightWithoutEachRule) { checkWithoutEachRule(20); }
+TEST_F(FullRandomPrograms, StayRightWithoutEachRule) {
+  checkWithoutEachRule(20);
+}
 
 } // namespace
