@@ -1,1 +1,58 @@
 include "mlir/Pass/PassBase.td"
+
+// Both passes take the same options, so that one can stand in for the other.
+class Luminal_SchedulePass<string name, string budget>
+    : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::mlir::luminal::LuminalDialect"];
+  list<Option> commonOptions = [
+    Option<"target", "target", "std::string", [{"cpu"}],
+           "`cpu`, `cpu:PROCESSOR` or `@FILE`">,
+    Option<"device", "device", "std::string", [{"cpu"}],
+           "The device that runs the program">,
+    Option<"threads", "threads", "int64_t", "0",
+           "Threads to schedule for; 0 takes the target's cores">,
+    Option<"budget", "budget", "double", budget,
+           "Seconds of search for the whole module">,
+    Option<"seed", "seed", "uint64_t", "0",
+           "Seed of the search and of its test data">,
+    ListOption<"disabledRules", "disable-rule", "std::string",
+               "Rules to do without">,
+    Option<"cacheDir", "cache-dir", "std::string", "",
+           "Folder of the cache; none if empty">,
+    Option<"cacheOnly", "cache-only", "bool", "false",
+           "Fail on a region that is not in the cache">,
+    Option<"worker", "worker", "std::string", "",
+           "The program that runs candidates; by default the `luminal-worker` "
+           "beside the tool or plugin">];
+}
+
+def ExtractPass : Luminal_SchedulePass<"luminal-extract", "0"> {
+  let summary = "Schedule each region by the cost model";
+  let description = [{
+    Replaces the terms or the e-graph of each region by kernels. A region gets
+    its cached winner if `cache-dir` holds one, and else the program that the
+    cost model ranks first. No candidate is timed, whatever the `budget`.
+  }];
+  let options = commonOptions;
+}
+
+def ProfilePass : Luminal_SchedulePass<"luminal-profile", "10"> {
+  let summary = "Schedule each region by timing candidates on this machine";
+  let description = [{
+    Starts from what `luminal-extract` gives, runs nearby candidates in a worker
+    process, and keeps the fastest that agrees with the reference. A candidate
+    that crashes, hangs or is wrong gets a warning. A target that this machine
+    cannot run is scheduled by the cost model, unless `timings` are given.
+  }];
+  let options = commonOptions # [
+    Option<"maxCandidates", "max-candidates", "int64_t", "0",
+           "Candidates for each region, in place of the budget">,
+    Option<"timings", "timings", "std::string", "",
+           "Replay this file in place of measuring; uses no worker or cache">,
+    Option<"recordTimings", "record-timings", "std::string", "",
+           "Write every measurement to this file">,
+    Option<"checkCandidates", "check-candidates", "int64_t", "0",
+           "First check this many random candidates of each region">,
+    Option<"remarks", "remarks", "bool", "false",
+           "Say how each region got its schedule">];
+}

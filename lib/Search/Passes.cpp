@@ -1,0 +1,94 @@
+#include "Luminal/Search/Passes.h"
+
+#include "Luminal/Runtime/Driver.h"
+#include "Luminal/Search/Search.h"
+
+namespace mlir::luminal {
+#define GEN_PASS_DEF_EXTRACTPASS
+#define GEN_PASS_DEF_PROFILEPASS
+#include "Luminal/Search/Passes.h.inc"
+} // namespace mlir::luminal
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+static void emitRemarks(ModuleOp module, const SearchStatistics &statistics) {
+  for (auto [region, entry] :
+       llvm::zip(module.getOps<RegionOp>(), statistics.distinctRegions)) {
+    InFlightDiagnostic remark = emitRemark(region.getLoc());
+    remark << "@" << entry.name << ": " << (entry.cached ? "cached, " : "")
+           << entry.candidatesMeasured << " measured";
+    if (entry.winner)
+      remark << ", candidate " << *entry.winner << " wins";
+    if (entry.winnerSeconds > 0)
+      remark << llvm::formatv(", {0:F4} ms against {1:F4} ms for the first pick",
+                              1e3 * entry.winnerSeconds, 1e3 * entry.pickSeconds).str();
+  }
+}
+
+namespace {
+
+template <typename Base>
+class SchedulePass : public Base {
+public:
+  using Base::Base;
+
+protected:
+  /// What the options that both passes have say, but for the budget.
+  FailureOr<SearchOptions> getCommonOptions() {
+    auto fail = [&](const std::string &message) {
+      return emitError(this->getOperation().getLoc(), message);
+    };
+    if (llvm::none_of(runtime::listDevices(), [&](const auto &present) {
+          return present.name == this->device;
+        }))
+      return fail("there is no device '" + this->device + "' to schedule for");
+    llvm::Expected<Target> target = Target::lookup(this->target, this->threads);
+    if (!target)
+      return fail(toString(target.takeError()));
+    llvm::Expected<RuleSet> rules = RuleSet::without(*this->disabledRules);
+    if (!rules)
+      return fail(toString(rules.takeError()));
+    return SearchOptions{.target = std::move(*target),
+                         .rules = std::move(*rules),
+                         .seed = this->seed,
+                         .cacheDir = this->cacheDir,
+                         .cacheOnly = this->cacheOnly,
+                         .worker = this->worker};
+  }
+};
+
+struct ExtractPass : SchedulePass<mlir::luminal::impl::ExtractPassBase<ExtractPass>> {
+  using SchedulePass::SchedulePass;
+
+  void runOnOperation() override {
+    FailureOr<SearchOptions> options = getCommonOptions();
+    if (failed(options) || failed(scheduleModule(getOperation(), *options)))
+      signalPassFailure();
+  }
+};
+
+struct ProfilePass : SchedulePass<mlir::luminal::impl::ProfilePassBase<ProfilePass>> {
+  using SchedulePass::SchedulePass;
+
+  void runOnOperation() override {
+    FailureOr<SearchOptions> options = getCommonOptions();
+    if (failed(options))
+      return signalPassFailure();
+    options->budget = budget;
+    options->maxCandidates = maxCandidates;
+    options->timings = timings;
+    options->recordTimings = recordTimings;
+    if (checkCandidates > 0 &&
+        failed(mlir::luminal::checkCandidates(getOperation(), checkCandidates, *options)))
+      return signalPassFailure();
+    FailureOr<SearchStatistics> statistics =
+        scheduleModule(getOperation(), *options);
+    if (failed(statistics))
+      return signalPassFailure();
+    if (remarks)
+      emitRemarks(getOperation(), *statistics);
+  }
+};
+
+} // namespace

@@ -1,0 +1,5 @@
+add_library(LuminalPlugin MODULE LuminalPlugin.cpp)
+luminal_use_mlir(LuminalPlugin)
+target_link_libraries(LuminalPlugin PRIVATE LuminalPipelines)
+set_target_properties(LuminalPlugin PROPERTIES PREFIX "" DEFINE_SYMBOL "")
+add_dependencies(LuminalPlugin luminal-worker)

@@ -1,0 +1,1 @@
+luminal_tool(luminal-worker LuminalSearch)
