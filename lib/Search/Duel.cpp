@@ -1,4 +1,4 @@
-#include "Duel.h"
+#include "Luminal/Search/Duel.h"
 
 #include <numeric>
 

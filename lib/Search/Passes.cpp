@@ -21,8 +21,10 @@ static void emitRemarks(ModuleOp module, const SearchStatistics &statistics) {
     if (entry.winner)
       remark << ", candidate " << *entry.winner << " wins";
     if (entry.winnerSeconds > 0)
-      remark << llvm::formatv(", {0:F4} ms against {1:F4} ms for the first pick",
-                              1e3 * entry.winnerSeconds, 1e3 * entry.pickSeconds).str();
+      remark << llvm::formatv(
+                    ", {0:F4} ms against {1:F4} ms for the first pick",
+                    1e3 * entry.winnerSeconds, 1e3 * entry.pickSeconds)
+                    .str();
   }
 }
 
@@ -58,7 +60,8 @@ protected:
   }
 };
 
-struct ExtractPass : SchedulePass<mlir::luminal::impl::ExtractPassBase<ExtractPass>> {
+struct ExtractPass
+    : SchedulePass<mlir::luminal::impl::ExtractPassBase<ExtractPass>> {
   using SchedulePass::SchedulePass;
 
   void runOnOperation() override {
@@ -68,7 +71,8 @@ struct ExtractPass : SchedulePass<mlir::luminal::impl::ExtractPassBase<ExtractPa
   }
 };
 
-struct ProfilePass : SchedulePass<mlir::luminal::impl::ProfilePassBase<ProfilePass>> {
+struct ProfilePass
+    : SchedulePass<mlir::luminal::impl::ProfilePassBase<ProfilePass>> {
   using SchedulePass::SchedulePass;
 
   void runOnOperation() override {
@@ -79,8 +83,8 @@ struct ProfilePass : SchedulePass<mlir::luminal::impl::ProfilePassBase<ProfilePa
     options->maxCandidates = maxCandidates;
     options->timings = timings;
     options->recordTimings = recordTimings;
-    if (checkCandidates > 0 &&
-        failed(mlir::luminal::checkCandidates(getOperation(), checkCandidates, *options)))
+    if (checkCandidates > 0 && failed(mlir::luminal::checkCandidates(
+                                   getOperation(), checkCandidates, *options)))
       return signalPassFailure();
     FailureOr<SearchStatistics> statistics =
         scheduleModule(getOperation(), *options);

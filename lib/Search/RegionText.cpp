@@ -3,7 +3,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/SHA256.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -53,7 +53,7 @@ std::string mlir::luminal::fingerprint(RegionOp scheduled) {
 }
 
 std::string mlir::luminal::hashText(StringRef text) {
-  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text)),
+  return llvm::toHex(llvm::SHA256::hash(llvm::arrayRefFromStringRef(text)),
                      /*LowerCase=*/true);
 }
 

@@ -18,7 +18,7 @@ OwningOpRef<RegionOp> parseRegion(StringRef text, MLIRContext *context);
 /// Equal for scheduled regions that differ only in notes on their origin.
 std::string fingerprint(RegionOp scheduled);
 
-/// A collision-resistant hash, in hexadecimal.
+/// SHA-256, in hexadecimal.
 std::string hashText(StringRef text);
 
 /// Whether two regions take and give the same tensors.

@@ -3,8 +3,8 @@
 #include "Luminal/Search/Worker.h"
 
 #include "Clock.h"
-#include "Duel.h"
 #include "Luminal/Search/Checker.h"
+#include "Luminal/Search/Duel.h"
 #include "Luminal/Search/TestInputs.h"
 #include "Luminal/Target/CpuCompiler.h"
 #include "Luminal/Transforms/Stages.h"

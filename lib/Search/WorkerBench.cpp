@@ -1,7 +1,7 @@
 #include "WorkerBench.h"
 
 #include "Clock.h"
-#include "Duel.h"
+#include "Luminal/Search/Duel.h"
 #include "Luminal/Search/TestInputs.h"
 #include "Luminal/Target/CpuCompiler.h"
 #include "RegionText.h"

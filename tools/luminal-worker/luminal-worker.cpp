@@ -7,7 +7,8 @@
 int main() {
   auto channel = luminal::runtime::os::Channel::toParent();
   if (!channel) {
-    std::fputs("luminal-worker is started by the search, not by hand\n", stderr);
+    std::fputs("luminal-worker is started by the search, not by hand\n",
+               stderr);
     return 1;
   }
   mlir::luminal::serveSearch(*channel);

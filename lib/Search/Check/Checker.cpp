@@ -1,7 +1,7 @@
 #include "Luminal/Search/Checker.h"
 
 #include "../Clock.h"
-#include "../Duel.h"
+#include "Luminal/Search/Duel.h"
 #include "Luminal/Target/CpuCompiler.h"
 
 using namespace mlir;
