@@ -13,3 +13,15 @@ foreach(layer Transforms Conversion Search)
   luminal_tablegen(${layer}/Passes.td ${layer}/Passes.h.inc
                    -gen-pass-decls -name ${layer})
 endforeach()
+
+set(leftovers Conversion/Leftovers)
+foreach(dialect stablehlo tm_tensor)
+  luminal_tablegen(${leftovers}.td ${leftovers}/${dialect}.h.inc
+                   -gen-dialect-decls -dialect=${dialect})
+  luminal_tablegen(${leftovers}.td ${leftovers}/${dialect}.cpp.inc
+                   -gen-dialect-defs -dialect=${dialect})
+endforeach()
+luminal_tablegen(${leftovers}.td ${leftovers}/Ops.h.inc -gen-op-decls)
+luminal_tablegen(${leftovers}.td ${leftovers}/Ops.cpp.inc -gen-op-defs)
+luminal_tablegen(${leftovers}.td ${leftovers}/Attributes.h.inc -gen-attrdef-decls)
+luminal_tablegen(${leftovers}.td ${leftovers}/Attributes.cpp.inc -gen-attrdef-defs)

@@ -306,3 +306,8 @@ Array ArrayBuilder::stored(const Array &array) {
   result.source = intern(ContiguousOp::create(builder, loc, array.source));
   return result;
 }
+
+Array ArrayBuilder::unknown(const Array &array) {
+  Value input = materialize(array);
+  return Array::of(intern(ContiguousOp::create(builder, loc, input)));
+}

@@ -105,6 +105,8 @@ public:
   Array concatenate(ArrayRef<Array> parts, unsigned dim);
   /// `array`, computed once, so that all its readers see the same bits.
   Array stored(const Array &array);
+  /// A copy of `array` about which the builder knows nothing.
+  Array unknown(const Array &array);
 
   // Arithmetic: Pointwise.cpp.
 

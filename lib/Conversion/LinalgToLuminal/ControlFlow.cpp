@@ -19,7 +19,7 @@ static Results choose(ArrayBuilder &builder, Operation *op,
                       ArrayRef<Array> no) {
   Arrays results;
   for (auto [type, a, b] : llvm::zip_equal(op->getResultTypes(), yes, no)) {
-    if (isa<TensorType>(type) && a.type != b.type)
+    if (!isScalar(type) && a.type != b.type)
       return refuse(op) << "its branches give " << a.type << " and " << b.type;
     results.push_back(builder.select(condition, a, b));
   }

@@ -26,6 +26,11 @@ Type importing::convertElementType(Type type) {
              : element;
 }
 
+bool importing::isScalar(Type type) {
+  auto tensor = dyn_cast<TensorType>(type);
+  return !tensor || (tensor.hasRank() && tensor.getRank() == 0);
+}
+
 LogicalResult importing::checkType(Type type, Location loc,
                                    const Twine &subject) {
   auto report = [&](StringRef problem) {
@@ -138,59 +143,75 @@ Results Importer::dispatch(Operation *op) {
     return importTensor(*this, op);
   if (isLinalgOp(op))
     return importLinalg(*this, op);
-  if (!isa_and_present<LuminalDialect>(op->getDialect()))
+  bool isNative = isa_and_present<LuminalDialect>(op->getDialect());
+  if (!isNative && !isStableHloOp(op) && !isTmTensorOp(op))
     return importControlFlow(*this, op);
+  if (loops)
+    return refuse(op) << "it is inside the body of a loop nest";
+  if (!isNative)
+    return isStableHloOp(op) ? importStableHlo(*this, op)
+                             : importTmTensor(*this, op);
+  if (op->getNumRegions() > 0 ||
+      !llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+    return refuseUnknown(op);
   Operation *copy = builder.clone(op, getAll(op->getOperands()));
   return llvm::map_to_vector<2>(copy->getResults(), Array::of);
 }
 
+LogicalResult Importer::countStep(Operation *op) {
+  if (--opsLeft >= 0)
+    return success();
+  return refuse(op) << "inlining and unrolling add more than the limit of "
+                    << kMaxAddedOps << " operations";
+}
+
 LogicalResult Importer::checkOp(Operation *op) {
-  if (--opsLeft < 0)
-    return refuse(op) << "inlining and unrolling add more than the limit of "
-                      << kMaxAddedOps << " operations";
   for (Type type : op->getResultTypes())
     if (failed(checkType(type, op->getLoc(),
                          "'" + op->getName().getStringRef() + "'")))
       return failure();
 
   // An array has room for a tensor's dimensions or for loops, not for both.
-  if (llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
-    return success();
-  for (Value operand : op->getOperands())
-    if (!isa<TensorType>(operand.getType()) && get(operand).rank() > 0)
-      return refuse(op) << "it makes a tensor at each point of a loop nest";
-  if (!op->hasTrait<OpTrait::Elementwise>())
+  if (llvm::all_of(op->getResultTypes(), isScalar))
     return success();
   Arrays operands = getAll(op->getOperands());
-  for (const Array &operand : operands)
-    if (operand.rank() > 0 && operand.shape() != commonShape(operands))
+  for (auto [type, operand] : llvm::zip_equal(op->getOperandTypes(), operands)) {
+    if (isScalar(type) && operand.rank() > 0)
+      return refuse(op) << "it makes a tensor at each point of a loop nest";
+    if (op->hasTrait<OpTrait::Elementwise>() && !isScalar(type) &&
+        operand.shape() != commonShape(operands))
       return refuse(op) << "its operands' shapes differ";
+  }
   return success();
 }
 
-LogicalResult Importer::bindResults(Operation *op, ArrayRef<Array> results) {
-  for (auto [value, array] : llvm::zip_equal(op->getResults(), results)) {
+LogicalResult Importer::bindAll(Operation *op, ValueRange values,
+                                ArrayRef<Array> arrays) {
+  if (values.size() != arrays.size())
+    return refuse(op) << "it declares " << values.size() << " values for "
+                      << arrays.size();
+  for (auto [value, array] : llvm::zip_equal(values, arrays)) {
     auto tensor = dyn_cast<RankedTensorType>(value.getType());
+    bool varies = loops && isScalar(value.getType());
     if (array.element() != convertElementType(value.getType()) ||
-        (tensor &&
-         failed(verifyCompatibleShape(tensor.getShape(), array.shape()))))
-      return refuse(op) << "its result is " << array.type << ", not "
-                        << value.getType();
+        (!varies && !isa<UnrankedTensorType>(value.getType()) &&
+         failed(verifyCompatibleShape(
+             tensor ? tensor.getShape() : ArrayRef<int64_t>(), array.shape()))))
+      return refuse(op) << "it declares " << value.getType() << " for "
+                        << array.type;
     bind(value, array);
   }
   return success();
 }
 
 LogicalResult Importer::run(Operation *op) {
-  if (failed(checkOp(op)))
+  if (failed(countStep(op)) || failed(checkOp(op)))
     return failure();
   // What the body of a loop nest computes is credited to the nest.
-  Location loc =
-      loops ? builder.loc
-            : NameLoc::get(op->getName().getIdentifier(), op->getLoc());
+  Location loc = loops ? builder.loc : NameLoc::get(op->getName().getIdentifier(), op->getLoc());
   llvm::SaveAndRestore credit(builder.loc, loc);
   Results results = dispatch(op);
-  return failed(results) ? failure() : bindResults(op, *results);
+  return failed(results) ? failure() : bindAll(op, op->getResults(), *results);
 }
 
 Results Importer::run(Region &region, ArrayRef<Array> arguments) {
@@ -201,11 +222,9 @@ Results Importer::run(Region &region, ArrayRef<Array> arguments) {
   if (depth > kMaxDepth)
     return refuse(owner) << "calls and regions nest deeper than the limit of "
                          << kMaxDepth;
-  if (--opsLeft < 0)
-    return refuse(owner) << "inlining and unrolling add more than the limit of "
-                         << kMaxAddedOps << " operations";
-  for (auto [value, array] : llvm::zip_equal(region.getArguments(), arguments))
-    bind(value, array);
+  if (failed(countStep(owner)) ||
+      failed(bindAll(owner, region.getArguments(), arguments)))
+    return failure();
   Operation &terminator = region.front().back();
   if (!terminator.hasTrait<OpTrait::IsTerminator>() ||
       terminator.getNumSuccessors() > 0)

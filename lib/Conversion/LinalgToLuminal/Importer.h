@@ -24,6 +24,9 @@ using Results = FailureOr<Arrays>;
 
 /// The element type that stands for that of `type`, or null if none does.
 Type convertElementType(Type type);
+/// Whether `type` holds one element. The array of such a value has the shape of
+/// the loops around it, if it varies along them.
+bool isScalar(Type type);
 /// Reports at `loc` why no array stands for `type`, which `subject` has. Sizes
 /// may be dynamic, since they can turn out to be known.
 LogicalResult checkType(Type type, Location loc, const Twine &subject);
@@ -68,7 +71,8 @@ public:
 private:
   Results dispatch(Operation *op);
   LogicalResult checkOp(Operation *op);
-  LogicalResult bindResults(Operation *op, ArrayRef<Array> results);
+  LogicalResult bindAll(Operation *op, ValueRange values, ArrayRef<Array> arrays);
+  LogicalResult countStep(Operation *op);
 
   Block &block;
   SymbolTable &symbols;
@@ -103,10 +107,14 @@ Results runWhile(Operation *op, Arrays state,
 bool isMathOp(Operation *op);
 bool isTensorOp(Operation *op);
 bool isLinalgOp(Operation *op);
+bool isStableHloOp(Operation *op);
+bool isTmTensorOp(Operation *op);
 Results importArith(Importer &importer, Operation *op);
 Results importMath(Importer &importer, Operation *op);
 Results importTensor(Importer &importer, Operation *op);
 Results importLinalg(Importer &importer, Operation *op);
+Results importStableHlo(Importer &importer, Operation *op);
+Results importTmTensor(Importer &importer, Operation *op);
 Results importControlFlow(Importer &importer, Operation *op);
 
 } // namespace mlir::luminal::importing

@@ -229,11 +229,19 @@ bool importing::isLinalgOp(Operation *op) {
 Results importing::importLinalg(Importer &importer, Operation *op) {
   if (auto index = dyn_cast<linalg::IndexOp>(op))
     return Arrays{(*importer.loops)[index.getDim()]};
-  if (importer.loops)
-    return refuse(op) << "it is inside the body of another loop nest";
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  if (importer.loops) {
+    // StableHLO's bodies compute on tensors of rank 0.
+    if (!structured || !llvm::all_of(op->getOperandTypes(), isScalar))
+      return refuse(op) << "it is inside the body of a loop nest";
+    Arrays arguments;
+    for (OpOperand *operand : structured.getOpOperandsMatchingBBargs())
+      arguments.push_back(importer.get(operand->get()));
+    return importer.run(op->getRegion(0), arguments);
+  }
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
     return convert(importer, softmax);
-  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+  if (structured)
     return Nest(importer, structured).convert();
   return refuseUnknown(op);
 }

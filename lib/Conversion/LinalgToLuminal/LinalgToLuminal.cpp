@@ -1,6 +1,7 @@
 // The pass: which functions are converted, and what becomes of the module.
 
 #include "Importer.h"
+#include "LeftoverOps.h"
 
 #include "Luminal/Conversion/LinalgToLuminal.h"
 #include "Luminal/Conversion/Passes.h"
@@ -44,7 +45,7 @@ void luminal::registerFrontendDialects(DialectRegistry &registry) {
   registry
       .insert<affine::AffineDialect, cf::ControlFlowDialect,
               complex::ComplexDialect, func::FuncDialect, index::IndexDialect,
-              ml_program::MLProgramDialect, tosa::TosaDialect, ub::UBDialect>();
+              ml_program::MLProgramDialect, stablehlo::StableHloDialect, tm_tensor::TmTensorDialect, tosa::TosaDialect, ub::UBDialect>();
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
 }
 

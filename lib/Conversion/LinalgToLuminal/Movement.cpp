@@ -36,6 +36,8 @@ static Array withoutClamps(Array subscript, int64_t extent) {
 }
 
 Array ArrayBuilder::gather(const Array &array, ArrayRef<Array> subscripts) {
+  if (subscripts.empty())
+    return array;
   ArrayRef<int64_t> shape = commonShape(subscripts);
   SmallVector<Index> affine;
   for (const Array &subscript : subscripts)

@@ -80,6 +80,8 @@ static Results convert(Importer &importer, tensor::GenerateOp op) {
 static Results convert(Importer &importer, tensor::FromElementsOp op) {
   ArrayBuilder &b = importer.builder;
   ArrayRef<int64_t> shape = op.getType().getShape();
+  if (shape.empty())
+    return importer.getAll(op.getElements());
   Type element = convertElementType(op.getType());
   Arrays parts;
   SmallVector<Attribute> known;
@@ -254,6 +256,10 @@ bool importing::isTensorOp(Operation *op) {
 
 Results importing::importTensor(Importer &importer, Operation *op) {
   using namespace tensor;
+  if (!isa<ExtractOp, FromElementsOp>(op))
+    for (Value operand : op->getOperands())
+      if (isScalar(operand.getType()) && importer.get(operand).rank() > 0)
+        return refuse(op) << "it makes a tensor at each point of a loop nest";
   return TypeSwitch<Operation *, Results>(op)
       .Case<BitcastOp, tensor::CastOp, CollapseShapeOp, ConcatOp, DimOp,
             EmptyOp, ExpandShapeOp, ExtractOp, ExtractSliceOp, FromElementsOp,
