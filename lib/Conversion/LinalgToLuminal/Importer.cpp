@@ -175,7 +175,8 @@ LogicalResult Importer::checkOp(Operation *op) {
   if (llvm::all_of(op->getResultTypes(), isScalar))
     return success();
   Arrays operands = getAll(op->getOperands());
-  for (auto [type, operand] : llvm::zip_equal(op->getOperandTypes(), operands)) {
+  for (auto [type, operand] :
+       llvm::zip_equal(op->getOperandTypes(), operands)) {
     if (isScalar(type) && operand.rank() > 0)
       return refuse(op) << "it makes a tensor at each point of a loop nest";
     if (op->hasTrait<OpTrait::Elementwise>() && !isScalar(type) &&
@@ -208,7 +209,9 @@ LogicalResult Importer::run(Operation *op) {
   if (failed(countStep(op)) || failed(checkOp(op)))
     return failure();
   // What the body of a loop nest computes is credited to the nest.
-  Location loc = loops ? builder.loc : NameLoc::get(op->getName().getIdentifier(), op->getLoc());
+  Location loc =
+      loops ? builder.loc
+            : NameLoc::get(op->getName().getIdentifier(), op->getLoc());
   llvm::SaveAndRestore credit(builder.loc, loc);
   Results results = dispatch(op);
   return failed(results) ? failure() : bindAll(op, op->getResults(), *results);

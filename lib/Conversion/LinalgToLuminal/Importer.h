@@ -71,7 +71,8 @@ public:
 private:
   Results dispatch(Operation *op);
   LogicalResult checkOp(Operation *op);
-  LogicalResult bindAll(Operation *op, ValueRange values, ArrayRef<Array> arrays);
+  LogicalResult bindAll(Operation *op, ValueRange values,
+                        ArrayRef<Array> arrays);
   LogicalResult countStep(Operation *op);
 
   Block &block;

@@ -83,8 +83,9 @@ static FailureOr<Effect> findEffect(const ScalarFunction &combine,
   if (*result == other)
     return Effect{true};
   // Bodies compute on signless integers.
-  Type bits = old.isFloat() ? element
-                            : IntegerType::get(element.getContext(), old.width());
+  Type bits = old.isFloat()
+                  ? element
+                  : IntegerType::get(element.getContext(), old.width());
   for (Type type : {element, bits})
     for (auto [x, y] : {std::pair(old, other), std::pair(other, old)}) {
       x = b.convert(x, type);
@@ -129,11 +130,13 @@ std::pair<Array, Array> Reception::from(ArrayRef<Array> coordinates) const {
   Arrays subscripts;
   for (auto [dim, extent] :
        llvm::zip_equal(scatter.along, scatter.updates.shape())) {
-    subscripts.push_back(dim < 0 ? coordinates.consume_front() : distances[dim]);
+    subscripts.push_back(dim < 0 ? coordinates.consume_front()
+                                 : distances[dim]);
     if (dim >= 0)
       window[dim] = extent;
   }
-  Array covers = identity(Combiner::And, IntegerType::get(b.loc.getContext(), 1));
+  Array covers =
+      identity(Combiner::And, IntegerType::get(b.loc.getContext(), 1));
   for (auto [distance, extent] : llvm::zip_equal(distances, window)) {
     Array zero = distance.integer(0);
     covers = b.bitAnd(covers, extent == 1 ? b.equal(distance, zero)
@@ -150,8 +153,9 @@ std::pair<Array, Array> Reception::fromLast() const {
   if (llvm::product_of(counts) == 1)
     return each;
   Array number = b.iota(
-      shape, Index::flatten(
-                 ArrayRef<Index>(positions(shape)).take_back(counts.size()), counts));
+      shape,
+      Index::flatten(ArrayRef<Index>(positions(shape)).take_back(counts.size()),
+                     counts));
   Array none = number.integer(-1);
   Array last =
       b.reduce(Combiner::Max, b.select(each.first, number, none), windowDims);
@@ -174,8 +178,9 @@ static Array addWindows(ArrayBuilder &b, const Scatter &scatter) {
   for (auto [dim, along] : llvm::enumerate(scatter.along))
     if (along >= 0)
       subscripts[along] = b.add(subscripts[along], b.position(shape, dim));
-  return b.combine(Combiner::Add, scatter.dest,
-                   b.scatter(scatter.updates, subscripts, scatter.dest.shape()));
+  return b.combine(
+      Combiner::Add, scatter.dest,
+      b.scatter(scatter.updates, subscripts, scatter.dest.shape()));
 }
 
 static Array combineWindows(const Reception &reception, Effect effect) {
@@ -187,8 +192,10 @@ static Array combineWindows(const Reception &reception, Effect effect) {
   };
   Combiner combiner = effect.combiner.value_or(Combiner::Add);
   auto [covers, value] = reception.from(reception.everyWindow);
-  Array terms = b.select(covers, ranked(value), identity(combiner, value.element()));
-  Array total = reception.toDest(b.reduce(combiner, terms, reception.windowDims));
+  Array terms =
+      b.select(covers, ranked(value), identity(combiner, value.element()));
+  Array total =
+      reception.toDest(b.reduce(combiner, terms, reception.windowDims));
   return ranked(b.combine(combiner, ranked(reception.scatter.dest), total));
 }
 
@@ -203,8 +210,9 @@ Results importing::convertScatter(Operation *op, const Scatter &scatter,
   if (failed(effect))
     return failure();
   Reception reception(b, scatter);
-  bool single = llvm::all_of(ArrayRef(reception.shape).drop_front(scatter.dest.rank()),
-                             [](int64_t count) { return count == 1; });
+  bool single =
+      llvm::all_of(ArrayRef(reception.shape).drop_front(scatter.dest.rank()),
+                   [](int64_t count) { return count == 1; });
   if (effect->combiner == Combiner::Add && !single && scatter.dest.rank() > 0)
     return Arrays{addWindows(b, scatter)};
   if (!isSupportedShape(reception.shape))
@@ -271,9 +279,9 @@ Results importing::convertSort(Operation *op, ArrayRef<Array> inputs,
     own.push_back(b.read(keys.back(), pairs, here));
     other.push_back(b.read(keys.back(), pairs, there));
   }
-  FailureOr<Array> before =
-      goesBefore(compare, strict, other, own,
-                 b.less(b.position(pairs, shape.size()), b.position(pairs, dim)));
+  FailureOr<Array> before = goesBefore(
+      compare, strict, other, own,
+      b.less(b.position(pairs, shape.size()), b.position(pairs, dim)));
   if (failed(before))
     return failure();
   SmallBitVector last(pairs.size());
@@ -301,10 +309,12 @@ FailureOr<Array> importing::convertScan(Array input, unsigned dim,
       input = b.stored(input);
     SmallVector<Index> earlier = positions(shape);
     earlier[dim] = earlier[dim] + -run;
-    FailureOr<Array> both = combine.update(b.read(input, shape, earlier), input);
+    FailureOr<Array> both =
+        combine.update(b.read(input, shape, earlier), input);
     if (failed(both))
       return failure();
-    input = b.select(b.less(b.position(shape, dim), b.iota({}, run)), input, *both);
+    input =
+        b.select(b.less(b.position(shape, dim), b.iota({}, run)), input, *both);
   }
   return input;
 }

@@ -45,7 +45,8 @@ void luminal::registerFrontendDialects(DialectRegistry &registry) {
   registry
       .insert<affine::AffineDialect, cf::ControlFlowDialect,
               complex::ComplexDialect, func::FuncDialect, index::IndexDialect,
-              ml_program::MLProgramDialect, stablehlo::StableHloDialect, tm_tensor::TmTensorDialect, tosa::TosaDialect, ub::UBDialect>();
+              ml_program::MLProgramDialect, stablehlo::StableHloDialect,
+              tm_tensor::TmTensorDialect, tosa::TosaDialect, ub::UBDialect>();
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
 }
 

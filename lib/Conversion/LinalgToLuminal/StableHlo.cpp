@@ -36,10 +36,9 @@ static Results convert(Importer &importer, stablehlo::WhileOp op) {
     llvm::append_range(*tested, state);
     return tested;
   };
-  return runWhile(op, importer.getAll(op.getInputs()), test,
-                  [&](ArrayRef<Array> state) {
-                    return importer.run(op.getStep(), state);
-                  });
+  return runWhile(
+      op, importer.getAll(op.getInputs()), test,
+      [&](ArrayRef<Array> state) { return importer.run(op.getStep(), state); });
 }
 
 /// The lowering leaves the reductions of tensors without elements.
@@ -59,7 +58,8 @@ static Results convert(Importer &importer, stablehlo::ReduceOp op) {
 static Results convert(Importer &importer, stablehlo::SortOp op) {
   Arrays in = importer.getAll(op.getInputs());
   auto dim = int64_t(op.getDimension());
-  return convertSort(op, in, dim < 0 ? dim + int64_t(commonShape(in).size()) : dim,
+  return convertSort(op, in,
+                     dim < 0 ? dim + int64_t(commonShape(in).size()) : dim,
                      {importer, op.getComparator()}, /*strict=*/true);
 }
 
@@ -102,9 +102,11 @@ static Results convert(Importer &importer, stablehlo::ScatterOp op) {
   SmallVector<int64_t> indexShape;
   int64_t next = 0;
   for (auto [dim, extent] : llvm::enumerate(scatter.updates.shape())) {
-    while (llvm::is_contained(inserted, next) || llvm::is_contained(batch, next))
+    while (llvm::is_contained(inserted, next) ||
+           llvm::is_contained(batch, next))
       ++next;
-    scatter.along.push_back(llvm::is_contained(window, int64_t(dim)) ? next++ : -1);
+    scatter.along.push_back(llvm::is_contained(window, int64_t(dim)) ? next++
+                                                                     : -1);
     if (scatter.along.back() < 0)
       indexShape.push_back(extent);
   }
@@ -119,10 +121,12 @@ static Results convert(Importer &importer, stablehlo::ScatterOp op) {
 
   scatter.starts = [&](ArrayRef<Array> coordinates) {
     Arrays starts(rank, b.iota({}, 0)), subscripts(coordinates);
-    Array *component = subscripts.insert(subscripts.begin() + vectorDim, b.iota({}, 0));
+    Array *component =
+        subscripts.insert(subscripts.begin() + vectorDim, b.iota({}, 0));
     for (auto [number, dim] : llvm::enumerate(indexed)) {
       *component = b.iota({}, int64_t(number));
-      starts[dim] = b.convert(b.gather(indices, subscripts), component->element());
+      starts[dim] =
+          b.convert(b.gather(indices, subscripts), component->element());
     }
     for (auto [dim, indexDim] : llvm::zip_equal(batch, indexBatch))
       starts[dim] = subscripts[indexDim];

@@ -42,9 +42,10 @@ static Results convert(Importer &importer, tm_tensor::ScatterOp op) {
   int64_t rank = scatter.dest.rank();
   int64_t windowRank = int64_t(scatter.updates.rank()) - 1;
   if (windowRank < 0 || windowRank > rank ||
-      indices.shape() != ArrayRef({scatter.updates.shape()[0],
-                                   int64_t(indexed.size())}) ||
-      llvm::any_of(indexed, [&](int64_t dim) { return dim < 0 || dim >= rank; }))
+      indices.shape() !=
+          ArrayRef({scatter.updates.shape()[0], int64_t(indexed.size())}) ||
+      llvm::any_of(indexed,
+                   [&](int64_t dim) { return dim < 0 || dim >= rank; }))
     return mismatch(op);
   scatter.along.push_back(-1);
   llvm::append_range(scatter.along, llvm::seq(rank - windowRank, rank));
@@ -72,7 +73,8 @@ static Results convert(Importer &importer, tm_tensor::AttentionOp op) {
   ArrayBuilder &b = importer.builder;
   Arrays in = importer.getAll(op.getInputs());
   if (in.size() < 3 || in.size() > 4 || !in[0].isFloat() ||
-      llvm::any_of(in, [](const Array &a) { return a.rank() != 3 || a.empty(); }))
+      llvm::any_of(in,
+                   [](const Array &a) { return a.rank() != 3 || a.empty(); }))
     return mismatch(op);
   if (!op->getDiscardableAttrs().empty())
     return refuse(op) << "it has attributes";
@@ -93,17 +95,20 @@ static Results convert(Importer &importer, tm_tensor::AttentionOp op) {
     array = b.read(array, shape, {at[Batch], at[row], at[column]});
   }
   auto reduce = [&](Combiner combiner, const Array &array, Loop loop) {
-    return b.reduce(combiner, array, llvm::SmallBitVector(shape.size()).set(loop));
+    return b.reduce(combiner, array,
+                    llvm::SmallBitVector(shape.size()).set(loop));
   };
 
   Array lowest = identity(Combiner::Max, in[0].element());
   Array scores = reduce(Combiner::Add, b.mul(in[0], in[1]), Depth);
   scores = b.mul(scores, scores.number(1 / std::sqrt(double(shape[Depth]))));
   if (in.size() == 4)
-    scores = in[3].isBool() ? b.select(in[3], scores, lowest) : b.add(scores, in[3]);
+    scores =
+        in[3].isBool() ? b.select(in[3], scores, lowest) : b.add(scores, in[3]);
   Array top = reduce(Combiner::Max, scores, Key);
   Array weights = b.call(Function::Exp, b.sub(scores, top));
-  weights = b.call(Function::Div, {weights, reduce(Combiner::Add, weights, Key)});
+  weights =
+      b.call(Function::Div, {weights, reduce(Combiner::Add, weights, Key)});
   Array mean = reduce(Combiner::Add, b.mul(weights, in[2]), Key);
   // PyTorch gives zeros for a query that the mask leaves no key.
   if (in.size() == 4)
@@ -120,6 +125,7 @@ bool importing::isTmTensorOp(Operation *op) {
 Results importing::importTmTensor(Importer &importer, Operation *op) {
   return TypeSwitch<Operation *, Results>(op)
       .Case<tm_tensor::AttentionOp, tm_tensor::ScanOp, tm_tensor::ScatterOp,
-            tm_tensor::SortOp>([&](auto typed) { return convert(importer, typed); })
+            tm_tensor::SortOp>(
+          [&](auto typed) { return convert(importer, typed); })
       .Default([](Operation *op) -> Results { return refuseUnknown(op); });
 }
