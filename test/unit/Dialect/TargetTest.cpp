@@ -1,0 +1,83 @@
+#include "Luminal/Dialect/Target.h"
+
+#include "Luminal/Runtime/OS.h"
+#include "mlir/Support/LLVM.h"
+
+#include <gmock/gmock.h>
+
+namespace mlir::luminal {
+namespace {
+
+using ::testing::HasSubstr;
+
+Target lookup(StringRef name, int64_t threads = 0) {
+  return llvm::cantFail(Target::lookup(name, threads));
+}
+
+std::string errorOf(llvm::Expected<Target> target) {
+  return toString(target.takeError());
+}
+
+TEST(Target, NamedProcessorsHaveTheirVectors) {
+  const std::tuple<StringRef, int64_t, int64_t> cases[] = {
+      {"cpu:x86-64", 4, 16},     {"cpu:x86-64-v3", 8, 16},
+      {"cpu:x86-64-v4", 16, 32}, {"cpu:znver3", 8, 16},
+      {"cpu:aarch64", 4, 32},    {"cpu:neoverse-n1", 4, 32}};
+  for (auto [name, lanes, registers] : cases) {
+    Target target = lookup(name);
+    EXPECT_EQ(target.lanes(), lanes) << name.str();
+    EXPECT_EQ(target.vectorRegisters, registers) << name.str();
+    EXPECT_EQ(target.cores, 8) << name.str();
+  }
+}
+
+TEST(Target, TheHostHasTheUsableCpusUnlessTold) {
+  EXPECT_EQ(lookup("cpu").cores, runtime::os::usableCpus());
+  EXPECT_EQ(lookup("cpu", 5).cores, 5);
+  EXPECT_EQ(lookup("cpu").toJson(), lookup("cpu").toJson());
+}
+
+TEST(Target, ReadsWhatItWrote) {
+  for (StringRef name : {"cpu", "cpu:x86-64-v4", "cpu:aarch64"}) {
+    std::string text = lookup(name).toJson();
+    EXPECT_EQ(llvm::cantFail(Target::fromJson(text)).toJson(), text);
+  }
+}
+
+TEST(Target, BadNames) {
+  EXPECT_THAT(errorOf(Target::lookup("cuda:sm_90a")),
+              HasSubstr("target 'cuda:sm_90a' is not available"));
+  EXPECT_THAT(errorOf(Target::lookup("cpu:i386")),
+              HasSubstr("unknown processor 'i386'"));
+  EXPECT_THAT(errorOf(Target::lookup("cpu:")), HasSubstr("unknown processor"));
+  EXPECT_THAT(errorOf(Target::lookup("@absent.json")),
+              HasSubstr("cannot read 'absent.json'"));
+  EXPECT_THAT(errorOf(Target::lookup("cpu", -1)), HasSubstr("from 1 to 4096"));
+}
+
+TEST(Target, BadDescriptions) {
+  const std::array<std::string, 3> edits[] = {
+      {"\"version\": 1", "\"version\": 2", "has version 2"},
+      {"\"cores\": 8", "\"cores\": 0", "needs 'cores' from 1 to 4096"},
+      {"\"cores\": 8", "\"cores\": 1.5", "wrong type for 'cores'"},
+      {"\"cores\": 8", "\"coers\": 8", "lacks 'cores'"},
+      {"\"cores\": 8", "\"cores\": 8, \"x\": 1", "unknown key 'x'"},
+      {"\"vector_bytes\": 32", "\"vector_bytes\": 48", "powers of two"},
+      {"\"bytes\": 32768", "\"bytes\": 1", "needs 'bytes' from 1024"},
+      {"\"caches\": [", "\"caches\": [1, ", "needs 'caches'"},
+      {"x86_64-unknown", "riscv64-unknown", "needs a 'triple'"},
+      {"\"x86-64-v3", "\"apple-m1", "names a 'processor'"},
+      {"+avx,", "avx,", "needs 'features'"},
+      {"{", "", "is not JSON"},
+      {"{", std::string(10'000, '['), "is too large"}};
+  for (const auto &[from, to, message] : edits) {
+    std::string text = lookup("cpu:x86-64-v3").toJson();
+    ASSERT_THAT(text, HasSubstr(from));
+    text.replace(text.find(from), from.size(), to);
+    EXPECT_THAT(errorOf(Target::fromJson(text)), HasSubstr(message));
+  }
+  EXPECT_THAT(errorOf(Target::fromJson("[]")), HasSubstr("not a JSON object"));
+}
+
+} // namespace
+} // namespace mlir::luminal
