@@ -29,21 +29,25 @@ static bool isArmProcessor(StringRef name) {
   return llvm::AArch64::parseCpu(name).has_value();
 }
 
-/// Typical numbers for a core with these features, which are sorted.
+/// Typical numbers for a core with these features.
 static Target describe(bool isX86, StringRef processor,
-                       llvm::ArrayRef<std::string> features) {
+                       const llvm::StringMap<bool> &features) {
+  std::vector<std::string> list;
+  for (const auto &[name, present] : features)
+    list.push_back((present ? "+" : "-") + name.str());
+  llvm::sort(list);
   Target target;
   target.triple =
       isX86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu";
   target.processor = processor;
-  target.features = llvm::join(features, ",");
+  target.features = llvm::join(list, ",");
   target.cores = kAssumedCores;
-  auto has = [&](StringRef name) { return llvm::is_contained(features, name); };
-  bool wide = has("+avx512f") && has("+avx512vl") && has("+avx512bw");
-  target.vectorBytes = wide ? 64 : has("+avx") ? 32 : 16;
+  auto has = [&](StringRef name) { return features.lookup(name); };
+  bool wide = has("avx512f") && has("avx512vl") && has("avx512bw");
+  target.vectorBytes = wide ? 64 : has("avx") ? 32 : 16;
   target.vectorRegisters = wide || !isX86 ? 32 : 16;
   // Without a fused instruction, a multiply-add takes two units in a row.
-  if (isX86 && !has("+fma")) {
+  if (isX86 && !has("fma")) {
     target.arithmeticUnits = 1;
     target.arithmeticLatency = 8;
   }
@@ -58,17 +62,20 @@ static Expected<Target> describeProcessor(StringRef name) {
   if (name == "aarch64")
     name = "generic";
   if (isArmProcessor(name))
-    return describe(/*isX86=*/false, name, {"+neon"});
+    return describe(/*isX86=*/false, name, {{"neon", true}});
   if (!isX86Processor(name))
     return createStringError(
         "unknown processor '" + name +
         "': use x86-64, x86-64-v3, x86-64-v4, aarch64 or another name that "
         "LLVM has for such a processor");
   llvm::SmallVector<StringRef> names;
-  llvm::X86::getFeaturesForCPU(name, names, /*NeedPlus=*/true);
-  llvm::sort(names);
-  return describe(/*isX86=*/true, name,
-                  std::vector<std::string>(names.begin(), names.end()));
+  llvm::X86::getFeaturesForCPU(name, names);
+  llvm::StringMap<bool> features;
+  for (StringRef feature : names) {
+    features[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, features);
+  }
+  return describe(/*isX86=*/true, name, features);
 }
 
 /// It uses no timing, so that the description can key a cache.
@@ -77,16 +84,12 @@ static Expected<Target> describeHost() {
   bool isX86 = triple.getArch() == llvm::Triple::x86_64;
   if (!isX86 && triple.getArch() != llvm::Triple::aarch64)
     return createStringError("this machine is neither x86-64 nor AArch64");
-  // A virtual machine may lack features of the processor that it is named for.
-  std::vector<std::string> features;
-  for (const auto &[name, present] : llvm::sys::getHostCPUFeatures())
-    features.push_back((present ? "+" : "-") + name.str());
-  llvm::sort(features);
   StringRef processor = llvm::sys::getHostCPUName();
   if (!(isX86 ? isX86Processor(processor) : isArmProcessor(processor)))
     processor = isX86 ? "x86-64" : "generic";
 
-  Target target = describe(isX86, processor, features);
+  // A virtual machine may lack features of the processor that it is named for.
+  Target target = describe(isX86, processor, llvm::sys::getHostCPUFeatures());
   if (!triple.isOSLinux())
     target.triple = triple.str();
   target.cores = std::min(runtime::os::usableCpus(), kMaxCores);

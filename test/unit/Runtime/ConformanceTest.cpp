@@ -57,7 +57,8 @@ protected:
                           {at(Space::Constant, 0), at(Space::Constant, 1),
                            at(Space::Constant, 2)}}};
     plan.launches = {
-        {0, {at(Space::Input, 0), at(Space::Constant, 2), at(Space::Result, 0)}}};
+        {0,
+         {at(Space::Input, 0), at(Space::Constant, 2), at(Space::Result, 0)}}};
     return plan;
   }
 
@@ -179,8 +180,9 @@ TEST_P(Conformance, WrongPlansAreRefused) {
               HasSubstr("a kernel that cannot run"));
   EXPECT_THAT(faultOf([](Plan &plan) { plan.launches[0].operands.pop_back(); }),
               HasSubstr("writes to what it may only read"));
-  EXPECT_THAT(faultOf([](Plan &plan) { plan.loadLaunches = plan.launches; }),
-              HasSubstr("load-time launch 0 has an operand that is no constant"));
+  EXPECT_THAT(
+      faultOf([](Plan &plan) { plan.loadLaunches = plan.launches; }),
+      HasSubstr("load-time launch 0 has an operand that is no constant"));
 }
 
 TEST_P(Conformance, AnArenaThatDoesNotFitIsAnErrorWithItsSize) {

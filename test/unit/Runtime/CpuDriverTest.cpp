@@ -206,7 +206,8 @@ TEST(ThreadPool, CountsTasksBeyond32Bits) {
   void *operand = &total;
   Job job;
   job.append({[](void *const *operands, void *, int64_t begin, int64_t end) {
-                *static_cast<std::atomic<int64_t> *>(operands[0]) += end - begin;
+                *static_cast<std::atomic<int64_t> *>(operands[0]) +=
+                    end - begin;
               },
               &operand, (int64_t{5} << 32) + 1, int64_t{1} << 30});
   ThreadPool pool(3);

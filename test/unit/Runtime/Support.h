@@ -62,9 +62,12 @@ protected:
   }
   void TearDown() override { std::filesystem::remove_all(folder); }
 
-  std::string path(const std::string &name) const { return folder + "/" + name; }
+  std::string path(const std::string &name) const {
+    return folder + "/" + name;
+  }
   /// Gives the new file's path.
-  std::string write(const std::string &name, const std::string &contents) const {
+  std::string write(const std::string &name,
+                    const std::string &contents) const {
     std::filesystem::create_directories(
         std::filesystem::path(path(name)).parent_path());
     std::ofstream(path(name), std::ios::binary) << contents;

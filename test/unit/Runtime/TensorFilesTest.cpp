@@ -90,8 +90,8 @@ TEST_F(TensorFiles, UnalignedSafetensorsGiveAlignedTensors) {
 
 TEST_F(TensorFiles, DroppingOneMappedTensorLeavesTheOthers) {
   TensorType type{ElementType::F32, {5000}};
-  ASSERT_TRUE(writeSafetensors(path("w"), {{"a", tensorOf(type, {1})},
-                                           {"b", tensorOf(type, {2})}}));
+  ASSERT_TRUE(writeSafetensors(
+      path("w"), {{"a", tensorOf(type, {1})}, {"b", tensorOf(type, {2})}}));
   Tensor kept = must(readSafetensors(path("w")))["b"];
   EXPECT_THAT(valuesOf(kept), ::testing::Each(2));
 }
@@ -143,8 +143,9 @@ TEST_F(TensorFiles, BadSafetensorsHeaders) {
       {R"({"w": 3})", "needs a dtype, a shape"},
       {std::string(100'000, '['), "malformed header"}};
   for (const auto &[header, message] : cases)
-    EXPECT_THAT(errorOf(readSafetensors(write("w", safetensors(header, "1234")))),
-                AllOf(HasSubstr(path("w")), HasSubstr(message)));
+    EXPECT_THAT(
+        errorOf(readSafetensors(write("w", safetensors(header, "1234")))),
+        AllOf(HasSubstr(path("w")), HasSubstr(message)));
 }
 
 TEST_F(TensorFiles, BadShardIndices) {
