@@ -90,8 +90,11 @@ def write_once(path: Path, write: Callable[[Path], object]) -> None:
 
 
 def export_linalg(module: nn.Module, inputs: Sequence[Tensor], path: Path) -> None:
-    with path.open("wb") as file:
-        fx.export_and_import(module, *inputs, output_type="linalg-on-tensors").operation.write_bytecode(file)
+    """torch-mlir is built on a newer MLIR, whose bytecode MLIR 22 cannot read, so this goes through text."""
+    text = str(fx.export_and_import(module, *inputs, output_type="linalg-on-tensors"))
+    command = [f"{BIN}/luminal-opt", "--emit-bytecode", "-o", str(path)]
+    if subprocess.run(command, input=text, text=True, check=False).returncode:
+        raise ContenderError("luminal-opt cannot read torch-mlir's export")
 
 
 @contextmanager
