@@ -4,11 +4,11 @@
 
 #include "Luminal/Dialect/Reference.h"
 
+#include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Dialect/Scalar.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -82,33 +82,30 @@ static Integers rowMajorOffsets(const Positions &positions, Shape shape) {
   return offsets;
 }
 
-static int64_t applyAffine(AffineExprKind kind, int64_t lhs, int64_t rhs) {
-  switch (kind) {
-  case AffineExprKind::Add:
-    return lhs + rhs;
-  case AffineExprKind::Mul:
-    return lhs * rhs;
-  case AffineExprKind::Mod:
-    return llvm::mod(lhs, rhs);
-  case AffineExprKind::FloorDiv:
-    return llvm::divideFloorSigned(lhs, rhs);
-  default:
-    return llvm::divideCeilSigned(lhs, rhs);
-  }
-}
-
 static Integers evaluate(AffineExpr expr, const Positions &positions) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return Integers(positions.count, constant.getValue());
   if (auto dim = dyn_cast<AffineDimExpr>(expr))
     return positions.coordinates[dim.getPosition()];
   auto binary = cast<AffineBinaryOpExpr>(expr);
-  Integers lhs = evaluate(binary.getLHS(), positions);
-  Integers rhs = evaluate(binary.getRHS(), positions);
-  AffineExprKind kind = expr.getKind();
-  for (size_t i = 0; i < lhs.size(); ++i)
-    lhs[i] = applyAffine(kind, lhs[i], rhs[i]);
-  return lhs;
+  auto apply = [&](auto function) {
+    Integers lhs = evaluate(binary.getLHS(), positions);
+    std::ranges::transform(lhs, evaluate(binary.getRHS(), positions),
+                           lhs.begin(), function);
+    return lhs;
+  };
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return apply(std::plus());
+  case AffineExprKind::Mul:
+    return apply(std::multiplies());
+  case AffineExprKind::Mod:
+    return apply(llvm::mod<int64_t, int64_t>);
+  case AffineExprKind::FloorDiv:
+    return apply(llvm::divideFloorSigned<int64_t, int64_t>);
+  default:
+    return apply(llvm::divideCeilSigned<int64_t, int64_t>);
+  }
 }
 
 /// The positions that the index operands of a gather or a scatter hold.
@@ -372,18 +369,6 @@ static bool isInterpretable(Operation &op) {
   return known && isa<RankedTensorType>(op.getResult(0).getType());
 }
 
-/// The runtime's form of `type`, if it has one.
-static std::optional<runtime::TensorType> asRuntimeType(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor)
-    return std::nullopt;
-  auto element = runtime::parseElementType(
-      llvm::formatv("{0}", tensor.getElementType()).str());
-  if (!element)
-    return std::nullopt;
-  return runtime::TensorType{*element, tensor.getShape().vec()};
-}
-
 static LogicalResult checkCall(func::FuncOp function,
                                ArrayRef<Tensor> arguments) {
   if (!function.getBody().hasOneBlock())
@@ -397,7 +382,7 @@ static LogicalResult checkCall(func::FuncOp function,
            << function.getNumArguments() << " arguments, not "
            << arguments.size();
   for (auto [argument, tensor] : llvm::zip(function.getArguments(), arguments))
-    if (asRuntimeType(argument.getType()) != tensor.type())
+    if (tryRuntimeType(argument.getType()) != tensor.type())
       return function.emitError("argument ")
              << argument.getArgNumber() << " is " << tensor.type().toString()
              << " and should be " << argument.getType();
@@ -406,7 +391,7 @@ static LogicalResult checkCall(func::FuncOp function,
 
 static FailureOr<Tensor> roundResult(Value value, const Array &array) {
   FailureOr<Tensor> tensor =
-      allocate(value.getLoc(), *asRuntimeType(value.getType()));
+      allocate(value.getLoc(), toRuntimeType(value.getType()));
   if (failed(tensor))
     return failure();
   ScalarType type(elementType(value));
