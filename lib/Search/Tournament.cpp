@@ -56,7 +56,10 @@ bool Tournament::isOver() const {
 Outcome Tournament::perform(Step step, Trial &trial) {
   Outcome outcome =
       bench.run(step, trial, &trial == incumbent ? nullptr : incumbent);
-  unavailable |= outcome.kind == Outcome::Kind::Unavailable;
+  if (outcome.kind == Outcome::Kind::Unavailable) {
+    unavailable = true;
+    broken |= !outcome.reason.empty();
+  }
   if (step == Step::First || outcome.kind == Outcome::Kind::Rejected)
     trial.outcome = outcome;
   return outcome;
@@ -84,7 +87,7 @@ void Tournament::enter(Candidate candidate) {
 void Tournament::runFinals() {
   std::vector<Trial *> ranking = rank();
   for (Trial *trial : ArrayRef(ranking).drop_front().take_front(kFinalists)) {
-    if (unavailable || now() >= limits.lastFinal ||
+    if (broken || now() >= limits.lastFinal ||
         score(*trial) > kFinalistMargin * score(*incumbent))
       return;
     Outcome outcome = perform(Step::Final, *trial);
@@ -97,7 +100,7 @@ void Tournament::runFinals() {
 }
 
 void Tournament::confirmIncumbent() {
-  if (unavailable || trials.size() == 1)
+  if (broken || trials.size() == 1)
     return;
   Trial &winner = *incumbent;
   Outcome outcome = perform(Step::Final, winner);
@@ -111,7 +114,7 @@ void Tournament::confirmIncumbent() {
       observer(Step::Final, *trial, outcome);
     else
       challenge(*trial);
-    if (incumbent || unavailable)
+    if (incumbent || broken)
       return;
   }
 }

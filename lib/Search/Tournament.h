@@ -46,7 +46,8 @@ private:
   Observer observer;
   std::deque<Trial> trials;
   Trial *incumbent = nullptr;
-  bool unavailable = false;
+  /// Whether the bench takes no more candidates, and whether through a fault.
+  bool unavailable = false, broken = false;
 };
 
 } // namespace mlir::luminal

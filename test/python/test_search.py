@@ -22,8 +22,8 @@ def command(cache, options, program=PROGRAM):
     return [OPT, program, "--luminal-partition", f"--luminal-profile=cache-dir={cache} remarks {options}"]
 
 
-def search(cache, options, program=PROGRAM, **keywords):
-    return run(*command(cache, options, program), **keywords)
+def search(cache, options, program=PROGRAM):
+    return run(*command(cache, options, program))
 
 
 def measured(done):
@@ -141,14 +141,14 @@ def test_cache_that_cannot_be_written_is_one_warning(tmp_path):
 
 
 def test_full_disk_keeps_what_was_stored(tmp_path):
-    search(tmp_path, "budget=0")
+    words = [RUNNER, PROGRAM, "--benchmark", f"--cache-dir={tmp_path}"]
+    run(*words, "--budget=0")
     before = entry(tmp_path).read_bytes()
 
     def fill_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
-    done = search(tmp_path, "max-candidates=2", preexec_fn=fill_disk)
+    done = run(*words, "--budget=0.5", preexec_fn=fill_disk)
     assert "cannot write to the cache" in done.stderr
     assert [path.read_bytes() for path in tmp_path.glob("schedules/*")] == [before]
 
