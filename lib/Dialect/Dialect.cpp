@@ -89,6 +89,16 @@ static ParseResult parseConstantType(OpAsmParser &, TypedAttr value,
   return success();
 }
 
+/// Never as an alias: `%x #map` would be read as a result number of `%x`.
+static void printInlineMap(OpAsmPrinter &printer, Operation *,
+                           AffineMapAttr map) {
+  printer.getStream() << "affine_map<" << map.getValue() << ">";
+}
+
+static ParseResult parseInlineMap(OpAsmParser &parser, AffineMapAttr &map) {
+  return parser.parseAttribute(map);
+}
+
 #define GET_OP_CLASSES
 #include "Luminal/Dialect/Ops.cpp.inc"
 

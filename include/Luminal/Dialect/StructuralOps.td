@@ -69,8 +69,8 @@ def Luminal_ViewOp : Luminal_Op<"view", [Pure]> {
                        OptionalAttr<TypedAttrInterface>:$fill);
   let results = (outs Luminal_Tensor:$result);
   let assemblyFormat = [{
-    $input $map (`valid` $valid^)? (`fill` `(` $fill^ `)`)? attr-dict
-    `:` type($input) `->` type($result)
+    $input custom<InlineMap>($map) (`valid` $valid^)? (`fill` `(` $fill^ `)`)?
+    attr-dict `:` type($input) `->` type($result)
   }];
   let extraClassDeclaration = [{
     /// Whether every element provably comes from the input, so none is filled.
