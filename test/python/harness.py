@@ -136,14 +136,14 @@ def check(case, folder: Path, *options, program=None, limits=True):
 
     for i, (path, want, dtype) in enumerate(zip(outputs, case.answers, case.result_types, strict=True)):
         got = np.load(path)
-        assert got.dtype == dtype, f"result {i}"
+        assert got.dtype == dtype, f"result {i}: {got.dtype}, expected {dtype}"
         problem = mismatch(case, got, want)
         assert problem is None, f"result {i} of {arguments[0]}: {problem}"
 
     report = json.loads(report_path.read_text())
     assert not report.get("candidates_rejected"), done.stderr
     if limits and case.kernels is not None:
-        assert report["kernels"] <= case.kernels
+        assert report["kernels"] <= case.kernels, report
     if limits and case.arena_mb is not None:
-        assert report["arena_bytes"] <= case.arena_mb * 2**20
+        assert report["arena_bytes"] <= case.arena_mb * 2**20, report
     return report
