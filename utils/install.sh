@@ -97,7 +97,11 @@ for group in "$@"; do
     [ -n "${MLIR_DIR:-}" ] ||
       system+=(clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools)
     ;;
-  test) system+=(libgtest-dev libgmock-dev qemu-user python3-venv) python+=(test) ;;
+  test)
+    system+=(libgtest-dev libgmock-dev python3-venv) python+=(test)
+    # To link and run programs for AArch64.
+    system+=(qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross)
+    ;;
   lint) system+=(clang-format-22 clang-tidy-22 python3-venv) python+=(lint) ;;
   # torch.compile builds its kernels with g++, against Python's headers.
   peers) system+=(g++ python3-dev python3-venv) python+=(test peers) ;;

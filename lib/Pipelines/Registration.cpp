@@ -3,6 +3,7 @@
 #include "Luminal/Conversion/LinalgToLuminal.h"
 #include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Ops.h"
+#include "Luminal/Pipelines/Cpu.h"
 #include "Luminal/Pipelines/Import.h"
 #include "Luminal/Search/Passes.h"
 #include "Luminal/Transforms/Passes.h"
@@ -16,6 +17,7 @@ void mlir::luminal::registerPasses() {
   registerConversionPasses();
   registerTransformsPasses();
   registerSearchPasses();
+  registerCpuPipeline();
   PassPipelineRegistration<>(
       "luminal-import", "Convert a frontend's module to canonical luminal ops",
       buildImportPipeline);

@@ -10,6 +10,17 @@
 
 #include <sys/wait.h>
 
+static thread_local int64_t allocations = 0;
+
+void *operator new(size_t bytes) {
+  ++allocations;
+  if (void *memory = std::malloc(bytes))
+    return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void *memory) noexcept { std::free(memory); }
+void operator delete(void *memory, size_t) noexcept { std::free(memory); }
+
 namespace luminal::runtime::testing {
 namespace {
 
@@ -57,6 +68,17 @@ TEST(CpuDriver, HasScratchForNoMoreThreadsThanCpus) {
   EXPECT_EQ(arenaWith(100'000), 1024U * os::usableCpus());
   plan.kernels[0].grain = kSize;
   EXPECT_EQ(arenaWith(0), 1024U);
+}
+
+TEST(CpuDriver, ARunAllocatesNothing) {
+  std::unique_ptr<Device> device = must(openDevice("cpu"));
+  Loaded loaded(*device, planOf(cpuKernel(third, kSize, 8, 100)));
+  Buffers inputs = must(allocateAll(*device, loaded.plan.inputs));
+  Buffers results = must(allocateAll(*device, loaded.plan.results));
+  int64_t before = allocations;
+  ASSERT_GT(before, 0);
+  ASSERT_TRUE(loaded.program->run(inputs, results));
+  EXPECT_EQ(allocations, before);
 }
 
 TEST(CpuDriver, IgnoresAndKeepsTheHostsFloatMode) {

@@ -1,0 +1,76 @@
+#include "Luminal/Pipelines/Cpu.h"
+
+#include "Luminal/Conversion/Passes.h"
+#include "Luminal/Pipelines/Import.h"
+#include "Luminal/Target/CpuCode.h"
+#include "Luminal/Transforms/Passes.h"
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+using llvm::cl::desc;
+using llvm::cl::init;
+
+namespace {
+
+struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
+  Option<std::string> target{*this, "target",
+                             desc("cpu, cpu:PROCESSOR or @FILE"), init("cpu")};
+  Option<std::string> device{
+      *this, "device", desc("The device that times candidates"), init("cpu")};
+  Option<int64_t> threads{
+      *this, "threads", desc("Threads to schedule for; 0 takes the target's")};
+  Option<double> budget{*this, "budget",
+                        desc("Seconds of search for the whole module"),
+                        init(ProfilePassOptions().budget)};
+  Option<uint64_t> seed{*this, "seed", desc("Seed of the search")};
+  ListOption<std::string> disabledRules{*this, "disable-rule",
+                                        desc("Rules to do without")};
+  Option<std::string> cacheDir{*this, "cache-dir",
+                               desc("Folder of the cache; none if empty")};
+  Option<int64_t> maxCandidates{
+      *this, "max-candidates",
+      desc("Candidates for each region, in place of the budget")};
+  Option<std::string> timings{*this, "timings",
+                              desc("Replay this file in place of measuring")};
+  Option<std::string> recordTimings{
+      *this, "record-timings", desc("Write every measurement to this file")};
+
+  ProfilePassOptions toPassOptions() const {
+    ProfilePassOptions options;
+    options.target = target;
+    options.device = device;
+    options.threads = threads;
+    options.budget = budget;
+    options.seed = seed;
+    llvm::append_range(options.disabledRules, disabledRules);
+    options.cacheDir = cacheDir;
+    options.maxCandidates = maxCandidates;
+    options.timings = timings;
+    options.recordTimings = recordTimings;
+    return options;
+  }
+};
+
+} // namespace
+
+void mlir::luminal::buildCpuPipeline(OpPassManager &passes,
+                                     const ProfilePassOptions &options) {
+  buildImportPipeline(passes);
+  passes.addPass(createPartitionPass());
+  // It saturates only the regions that the cache lacks.
+  passes.addPass(createProfilePass(options));
+  passes.addPass(createPlanBuffersPass());
+  passes.addPass(
+      createConvertLuminalToVector({options.target, options.threads}));
+  buildVectorToLLVMPipeline(passes);
+}
+
+void mlir::luminal::registerCpuPipeline() {
+  PassPipelineRegistration<CpuPipelineOptions>(
+      "luminal-to-cpu",
+      "Compile a frontend's module to CPU kernels and their launch plan",
+      [](OpPassManager &passes, const CpuPipelineOptions &options) {
+        buildCpuPipeline(passes, options.toPassOptions());
+      });
+}
