@@ -452,19 +452,30 @@ def test_benchmark_on_request(tmp_path):
 
 
 def test_arena_that_does_not_fit():
-    """With no rule to fuse them, the outer product is stored."""
-    program = """!t = tensor<1048576x1048576xf32>
-    func.func @main(%x: tensor<1048576xf32>) -> tensor<f32> {
-      %a = luminal.view %x affine_map<(i, j) -> (i)> : tensor<1048576xf32> -> !t
-      %b = luminal.view %x affine_map<(i, j) -> (j)> : tensor<1048576xf32> -> !t
-      %c = luminal.add %a, %b : !t
-      %d = luminal.sin %c : !t
-      %e = luminal.max_reduce %d dims [0, 1] : !t -> tensor<f32>
-      return %e : tensor<f32>
+    program = """!one = tensor<f32>
+    !huge = tensor<1099511627776xf32>
+    !e = !luminal.term<f32>
+    luminal.region @region0 axes() constants [] {
+    ^bb0(%x: !one):
+      %spread = luminal.kernel(%x) axes() : (!one) -> !huge {
+      ^bb0(%a: !one):
+        %0 = luminal.load %a[] : !one -> !e
+        %1 = luminal.store %0 to [7] tile [] : !e -> !huge
+        luminal.yield %1 : !huge
+      }
+      %y = luminal.kernel(%spread) axes() : (!huge) -> !one {
+      ^bb0(%a: !huge):
+        %0 = luminal.load %a[7] : !huge -> !e
+        %1 = luminal.store %0 to [] tile [] : !e -> !one
+        luminal.yield %1 : !one
+      }
+      luminal.yield %y : !one
+    }
+    func.func @main(%x: !one) -> !one {
+      %y = luminal.launch @region0(%x) : (!one) -> !one
+      return %y : !one
     }"""
-    printed = error("-", "--disable-rule=inline", "--input=1048576xf32=1", input=program, timeout=60)
-    assert "the arena of 8796" in printed
-    assert "bytes does not fit in memory" in printed
+    assert "the arena of 4398046511104 bytes does not fit in memory" in error("-", "--input=f32=1", input=program)
 
 
 @pytest.mark.full
