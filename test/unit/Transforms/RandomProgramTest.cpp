@@ -20,7 +20,7 @@ namespace {
 std::string textOf(ModuleOp module) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  module.print(stream, OpPrintingFlags().elideLargeElementsAttrs());
+  module.print(stream);
   return text;
 }
 
@@ -144,9 +144,7 @@ TEST_F(RandomPrograms, SaturatedGraphsReadBackAsPrinted) {
     std::string text = textOf(*program.module);
     auto read = parseSourceString<ModuleOp>(text, &context);
     ASSERT_TRUE(read) << text;
-    auto again = parseSourceString<ModuleOp>(textOf(*read), &context);
-    ASSERT_TRUE(again);
-    EXPECT_EQ(textOf(*again), text);
+    EXPECT_EQ(textOf(*read), text);
   }
 }
 
