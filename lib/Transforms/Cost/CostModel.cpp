@@ -75,7 +75,7 @@ static void addLimits(KernelOp kernel, KernelCost &cost) {
 KernelCost luminal::estimateCost(KernelOp kernel, const Target &target) {
   /// The share of the shorter of issue time and memory time that the longer one
   /// fails to hide.
-  constexpr double kExposed = 0.2;
+  constexpr double kExposed = 0.15;
   constexpr double kCallCycles = 60;
   /// Past this, compiling a kernel takes seconds.
   constexpr double kMostStatements = 20'000;
@@ -94,8 +94,9 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target) {
     return cost;
 
   double issue = instructionCycles(nest, counts, target);
-  double memory = memoryCycles(nest, counts, target);
-  double cycles = std::max(issue, memory) + kExposed * std::min(issue, memory);
+  auto [streaming, waiting] = memoryCycles(nest, counts, target);
+  double cycles = std::max(issue, streaming) +
+                  kExposed * std::min(issue, streaming) + waiting;
   // Code has to be fetched too, and long code crowds the instruction cache.
   cycles = cycles * (1 + statements / kMostStatements / 4) + statements;
   cycles += nest.coreLoops().empty() ? kCallCycles : target.launchCycles;

@@ -119,6 +119,9 @@ private:
     if (spilled > 0) {
       step.loads += 2 * spilled;
       step.stores += 2 * spilled;
+      // A spilled accumulator waits for its own store.
+      step.chain = std::max(3 * step.chain,
+                            step.arithmetic / target.arithmeticUnits * 1.3);
     }
     double all = step.arithmetic + step.loads + step.stores + step.other +
                  kLoopInstructions;
@@ -144,6 +147,17 @@ private:
     for (const Loop *loop = statement.home; loop->isFlat(); loop = loop->parent)
       product *= counted(*loop) ? counts[loop->number].steps : 1;
     return product;
+  }
+
+  /// The same in the block's widest copy, which is what registers must hold.
+  double mostCopies(const Statement &statement,
+                    function_ref<bool(const Loop &)> counted) const {
+    int64_t product = 1;
+    for (const Loop *loop = statement.home; loop->isFlat(); loop = loop->parent)
+      if (counted(*loop))
+        product *= llvm::divideCeilSigned(
+            loop->steps, loop->is(Mapping::Lanes) ? target.lanes() : 1);
+    return static_cast<double>(product);
   }
 
   /// Adds a memory access to `unit`. Lanes that lie apart move one by one.
@@ -194,22 +208,22 @@ private:
       addAccess(statement, times, step.stores, step);
       latency *= 2;
     } else {
-      step.live += held;
+      step.live += mostCopies(statement, isHeld);
     }
     if (!isHeld(block))
       step.chain = std::max(step.chain, latency * times / held);
   }
 
   void add(const Statement &statement, Work &step) const {
-    double times = copies(
-        statement, [&](const Loop &l) { return statement.variesAlong(l); });
+    auto varies = [&](const Loop &loop) { return statement.variesAlong(loop); };
+    double times = copies(statement, varies);
     const Loop *lanes = lanesOf(statement);
     // What several unrolled steps share stays in registers in between.
     if (statement.kind != Kind::Accumulate && statement.home->isFlat() &&
         times < copies(
                     statement, [](const Loop &) { return true; }) &&
         (statement.operands.empty() || isa<CastOp>(statement.op)))
-      step.live += times;
+      step.live += mostCopies(statement, varies);
 
     switch (statement.kind) {
     case Kind::Compute: {

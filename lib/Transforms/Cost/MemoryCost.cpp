@@ -77,6 +77,9 @@ static Footprint footprintOf(ArrayRef<std::pair<double, double>> walks,
     }
     reach = further;
   }
+  // A run that is not aligned to a line reaches into one more.
+  if (static_cast<double>(alignment) < line)
+    print.runBytes += line / 2;
   print.runBytes =
       std::ceil(std::min(print.runBytes, memorySize) / line) * line;
   print.runs =
@@ -155,13 +158,12 @@ static SmallVector<double> workingSets(ArrayRef<Access> accesses,
   return sets;
 }
 
-/// The bytes that come into a cache of `capacity`. With `isFar`, short runs
-/// count extra, since the prefetcher hides the latency of long ones alone.
-static double traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
-                      const NestCounts &counts, double capacity, bool isFar) {
-  constexpr double kUsable = 0.75, kRunStartBytes = 192;
+/// What comes into a cache of `capacity`.
+static Footprint traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
+                         const NestCounts &counts, double capacity) {
+  constexpr double kUsable = 0.75;
   llvm::SmallDenseMap<std::pair<const void *, unsigned>, double, 16> largest;
-  double total = 0;
+  double bytes = 0, runs = 0;
   for (const Access &access : accesses) {
     size_t at = 0;
     while (at < access.path.size() &&
@@ -171,21 +173,23 @@ static double traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
       continue;
     const Footprint &print = access.footprints[at];
     double starts = at ? counts[access.path[at - 1]->number].total : 1;
-    double bytes =
-        starts * print.runs * (print.runBytes + (isFar ? kRunStartBytes : 0));
     // A written line is fetched and later written back.
-    bytes *= access.isWrite ? 1.5 : 1;
+    double own = starts * print.bytes() * (access.isWrite ? 1.5 : 1);
     double &known =
         largest[{access.memory,
                  access.path[std::min(at, access.path.size() - 1)]->number}];
-    total += std::max(0.0, bytes - known);
-    known = std::max(known, bytes);
+    if (own <= known)
+      continue;
+    bytes += own - known;
+    runs += starts * print.runs * (1 - known / own);
+    known = own;
   }
-  return total;
+  return {runs, runs > 0 ? bytes / runs : 0};
 }
 
-double luminal::memoryCycles(const LoopNest &nest, const NestCounts &counts,
-                             const Target &target) {
+MemoryCycles luminal::memoryCycles(const LoopNest &nest,
+                                   const NestCounts &counts,
+                                   const Target &target) {
   SmallVector<Access, 8> accesses;
   for (const Statement &statement : nest.statements)
     if (auto access =
@@ -193,7 +197,10 @@ double luminal::memoryCycles(const LoopNest &nest, const NestCounts &counts,
       accesses.push_back(std::move(*access));
   SmallVector<double> sets = workingSets(accesses, nest.loops.size());
 
-  double cycles = 0;
+  /// The wait at the start of a run, in multiples of the time that a line
+  /// takes.
+  constexpr double kNearStart = 1, kFarStart = 2.5;
+  MemoryCycles cycles;
   for (auto [level, cache] : llvm::enumerate(target.caches)) {
     auto capacity =
         static_cast<double>(cache.bytes / (cache.shared ? target.cores : 1));
@@ -201,9 +208,12 @@ double luminal::memoryCycles(const LoopNest &nest, const NestCounts &counts,
     // Data that fits well is still there from the kernel or the run before.
     if (level > 0 && sets[0] < capacity / 2)
       break;
-    cycles += traffic(accesses, sets, counts, capacity, level > 0) /
-              (isLast ? target.memoryBytesPerCycle
-                      : target.caches[level + 1].bytesPerCycle);
+    Footprint fetched = traffic(accesses, sets, counts, capacity);
+    double rate = isLast ? target.memoryBytesPerCycle
+                         : target.caches[level + 1].bytesPerCycle;
+    cycles.streaming += fetched.bytes() / rate;
+    cycles.waiting += fetched.runs * static_cast<double>(target.lineBytes) /
+                      rate * (level ? kFarStart : kNearStart);
   }
   return cycles;
 }

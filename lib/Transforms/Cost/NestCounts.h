@@ -32,8 +32,15 @@ double instructionCycles(const LoopNest &nest, const NestCounts &counts,
                          const Target &target);
 
 /// Cycles that the busiest core spends filling its caches.
-double memoryCycles(const LoopNest &nest, const NestCounts &counts,
-                    const Target &target);
+struct MemoryCycles {
+  /// Transfers, which prefetching overlaps with other work.
+  double streaming = 0;
+  /// The start of each run of lines, which no prefetcher foresees.
+  double waiting = 0;
+};
+
+MemoryCycles memoryCycles(const LoopNest &nest, const NestCounts &counts,
+                          const Target &target);
 
 } // namespace mlir::luminal
 

@@ -40,6 +40,7 @@ private:
   State withRegionChoice(const State &from, const std::string &key,
                          int64_t answer);
   void tryCuts(State &state, bool remove);
+  void tryLayouts(State &state);
 
   /// What `Tuner::rough` found, by root and by the cuts that bound the kernel.
   std::map<std::vector<int64_t>, Tuner::Setting> roughSettings;
@@ -101,6 +102,24 @@ void Extractor::Impl::tryCuts(State &state, bool remove) {
   }
 }
 
+/// Lets each long kernel choose the innermost axis of what it reads.
+void Extractor::Impl::tryLayouts(State &state) {
+  constexpr double kLeastSeconds = 2e-4;
+  std::map<std::string, Options> layouts;
+  for (const Program::Entry &entry : state.program.entries)
+    for (const Question &question : entry.kernel->questions)
+      if (question.topic == Topic::Layout &&
+          entry.kernel->seconds > kLeastSeconds)
+        layouts[question.key] = question.options;
+  for (const auto &[key, options] : layouts) {
+    for (int64_t axis : llvm::drop_begin(options)) {
+      State next = withRegionChoice(state, key, axis);
+      if (next.program.seconds < 0.97 * state.program.seconds)
+        state = std::move(next);
+    }
+  }
+}
+
 State Extractor::Impl::pick() {
   /// Kernels shorter than these are not worth one, or a second, round of
   /// tuning.
@@ -112,6 +131,7 @@ State Extractor::Impl::pick() {
   state.program = Program::build(graph, state.choices, &state.program);
   tryCuts(state, /*remove=*/true);
   tryCuts(state, /*remove=*/false);
+  tryLayouts(state);
 
   for (const auto &[root, kernel] : state.program.entries) {
     Tuner tuner(graph, root, state.choices);
@@ -230,6 +250,11 @@ std::vector<Candidate> Extractor::neighbours(const Candidate &parent,
     if (next.program.seconds <=
             from.program.seconds + kHopeless * entry.kernel->seconds &&
         std::isfinite(next.program.seconds) &&
+        llvm::none_of(next.program.entries,
+                      [&](const Program::Entry &e) {
+                        return e.kernel->hasIdleKnob &&
+                               e.kernel.get() != from.program.find(e.root);
+                      }) &&
         seen.insert(next.program.fingerprint()).second)
       found.push_back(impl->assemble(next));
   }

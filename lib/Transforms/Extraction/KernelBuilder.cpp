@@ -149,6 +149,8 @@ void KernelBuilder::note(Operation *node) {
 }
 
 void KernelBuilder::note(ArrayRef<TileDigit> tile) {
+  if (hasLanes(tile))
+    kernel.onLanes.insert(tile.back().digit);
   for (TileDigit loop : tile)
     if (loop.mapping != Mapping::Serial)
       kernel.rules.insert(
@@ -491,6 +493,7 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   if (tiling.reorders())
     kernel.rules.insert(permit::kReorder.name);
   kernel.axes = needs.axes;
+  kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();
   kernel.questions = std::move(answers.questions);
   kernel.seconds = estimateCost(*kernel.op, graph.target).seconds;
   return kernel;

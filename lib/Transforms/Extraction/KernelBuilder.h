@@ -32,6 +32,9 @@ struct ScheduledKernel {
   SmallVector<unsigned> heldAxes, axes;
   std::set<StringRef> rules;
   double seconds = 0;
+  /// The axes that some loop has on lanes, and whether others were meant to be.
+  DigitSet onLanes;
+  bool hasIdleKnob = false;
 };
 
 ScheduledKernel buildKernel(const RegionGraph &graph, KernelRoot root,

@@ -187,6 +187,7 @@ Tiling::Needs KernelPlan::needs() {
       needs.split |= DigitSet::of(*partial);
     if (step->reduces())
       axes.insert(ReduceOp(step->node).getAxis());
+    needs.reduces |= step->reduces();
   }
   llvm::append_range(needs.axes, axes);
   return needs;

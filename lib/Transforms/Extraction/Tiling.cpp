@@ -6,14 +6,14 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 static Options flatOptions(const RegionGraph &graph, int64_t extent,
-                           int64_t chunk) {
+                           int64_t chunk, bool reduces) {
   Options options{1};
   int64_t lanes = graph.target.lanes();
   if (graph.rules.has(permit::kVectorize.name))
     for (int64_t vectors : {1, 2, 3, 4, 6, 7, 8})
       if ((vectors - 1) * lanes < extent && chunk % (vectors * lanes) == 0)
         options.push_back(onLanes(vectors));
-  if (graph.rules.has(permit::kUnroll.name))
+  if (reduces && graph.rules.has(permit::kUnroll.name))
     for (int64_t steps : {2, 3, 4, 5, 6, 7, 8, 12, 14})
       if (steps <= extent && steps < graph.target.vectorRegisters &&
           chunk % steps == 0)
@@ -46,8 +46,9 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
     Knobs &own = knobs[slots[number]];
     own.axis = graph.axes[number];
     int64_t chunk = needs.chunks.lookup(number);
-    int64_t flat = answers.ask(Topic::Flat, number,
-                               flatOptions(graph, own.axis.extent, chunk));
+    int64_t flat =
+        answers.ask(Topic::Flat, number,
+                    flatOptions(graph, own.axis.extent, chunk, needs.reduces));
     own.last = flat < 0 ? Mapping::Lanes : Mapping::Unrolled;
     own.axis.sizes.back() = flat < 0 ? -flat * graph.target.lanes() : flat;
     own.axis.sizes.front() =
@@ -145,6 +146,11 @@ AffineMap Tiling::renumber(MLIRContext *context,
       llvm::map_to_vector(indices,
                           [&](AffineExpr e) { return e.replaceDims(dims); }),
       context);
+}
+
+size_t Tiling::countLanesAxes() const {
+  return llvm::count_if(
+      knobs, [](const Knobs &k) { return k.last == Mapping::Lanes; });
 }
 
 bool Tiling::usesBlocks() const {

@@ -20,6 +20,8 @@ public:
     llvm::SmallDenseMap<unsigned, int64_t> chunks;
     /// The axes along which a reduction is split after the first digit.
     DigitSet split;
+    /// Without accumulators, unrolling has nothing to reuse.
+    bool reduces = false;
   };
 
   Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs);
@@ -45,6 +47,8 @@ public:
   AffineMap renumber(MLIRContext *context, ArrayRef<AffineExpr> indices) const;
 
   bool usesBlocks() const;
+  /// How many axes are meant for lanes.
+  size_t countLanesAxes() const;
   bool reorders() const { return reordered; }
 
 private:

@@ -22,6 +22,11 @@ void Tuner::apply(const Setting &setting) {
     choices[name] = answer;
 }
 
+double Tuner::cost() const {
+  ScheduledKernel kernel = buildKernel(graph, root, choices);
+  return kernel.hasIdleKnob ? INFINITY : kernel.seconds;
+}
+
 bool Tuner::attempt(const Setting &setting) {
   /// A smaller gain is below what the model can tell.
   constexpr double kMargin = 0.997;

@@ -31,7 +31,7 @@ public:
   bool refine();
 
 private:
-  double cost() const { return buildKernel(graph, root, choices).seconds; }
+  double cost() const;
   /// Keeps `setting` if it lowers the cost.
   bool attempt(const Setting &setting);
   std::string key(Topic topic, unsigned subject) const {
