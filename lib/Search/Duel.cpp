@@ -5,7 +5,7 @@
 using namespace mlir;
 using namespace mlir::luminal;
 
-constexpr size_t kMostRounds = 16;
+constexpr size_t kMostRounds = 12;
 /// A ratio nearer to 1 than this is a tie, however steady.
 constexpr double kTie = 0.995;
 
@@ -69,13 +69,13 @@ bool Duel::isDecided() const {
   if (rounds == 0)
     return false;
   // A sign test: chance alone wins n rounds in a row once in 2^n duels.
-  if (*llvm::max_element(ratios) < 0.9 && rounds >= (thorough ? 8 : 5))
+  if (*llvm::max_element(ratios) < 0.97 && rounds >= (thorough ? 8 : 5))
     return true;
   // The nearer the challenger is, the more rounds it takes to drop it.
-  constexpr std::array kDropAbove = {1.6, 1.2, 1.1, 1.06, 1.03, 1.02, 1.01};
+  constexpr std::array kDropAbove = {1.4, 1.1, 1.04, 1.01};
   size_t step = thorough ? (rounds - 1) / 2 : rounds - 1;
   double bar = step < kDropAbove.size() ? kDropAbove[step] : kTie;
-  return median(ratios) > bar || rounds >= kMostRounds;
+  return median(ratios) > bar || rounds >= (thorough ? 2 : 1) * kMostRounds;
 }
 
 double Duel::getRatio() const {

@@ -64,7 +64,8 @@ std::string Reply::encode() const {
                                    {"seconds", outcome.seconds},
                                    {"kernel_seconds", outcome.kernelSeconds},
                                    {"reason", outcome.reason},
-                                   {"kernels", kernels}};
+                                   {"kernels", kernels},
+                                   {"own_bytes", ownBytes}};
   return llvm::formatv("{0}", value);
 }
 
@@ -75,7 +76,8 @@ llvm::Expected<Reply> Reply::decode(StringRef text) {
                fields.map("seconds", r.outcome.seconds) &&
                fields.map("kernel_seconds", r.outcome.kernelSeconds) &&
                fields.map("reason", r.outcome.reason) &&
-               fields.map("kernels", r.kernels);
+               fields.map("kernels", r.kernels) &&
+               fields.map("own_bytes", r.ownBytes);
       }))
     return error;
   return r;

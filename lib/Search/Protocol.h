@@ -46,6 +46,8 @@ struct Reply {
   Outcome outcome;
   /// For `Load`: a number for each kernel, the same for the same code.
   std::vector<int64_t> kernels;
+  /// For `Load`: the memory that it shares with no other candidate.
+  int64_t ownBytes = 0;
 
   std::string encode() const;
   static llvm::Expected<Reply> decode(StringRef text);

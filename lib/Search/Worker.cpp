@@ -57,7 +57,7 @@ private:
   Reply sampleReference(const Request &request);
   Reply build(const Request &request);
   Reply load(const Request &request);
-  bool fitsInMemory(const runtime::Plan &plan);
+  bool fitsInMemory(size_t bytes);
   Reply run(const Request &request);
   Reply check(const Request &request);
   void evict() const;
@@ -175,12 +175,18 @@ Reply Session::build(const Request &request) {
                                              : Reply();
 }
 
-bool Session::fitsInMemory(const runtime::Plan &plan) {
-  size_t bytes = plan.arenaBytes;
-  for (const runtime::Constant &constant : plan.constants)
-    bytes += constant.type.bytes();
+/// The arena, the packed constants and one thread's scratch memory.
+static size_t countOwnBytes(const runtime::Plan &plan) {
+  size_t bytes = 0;
   for (const runtime::Kernel &kernel : plan.kernels)
-    bytes += kernel.scratchBytes;
+    bytes = std::max(bytes, kernel.scratchBytes);
+  for (const runtime::Constant &constant : plan.constants)
+    if (constant.source == runtime::Constant::Source::Computed)
+      bytes += constant.type.bytes();
+  return bytes + plan.arenaBytes;
+}
+
+bool Session::fitsInMemory(size_t bytes) {
   if (memoryLimit == 0) {
     size_t first = bytes;
     for (const Tensor &tensor :
@@ -202,7 +208,7 @@ Reply Session::load(const Request &request) {
   if (failed(executable))
     return fail(Kind::Rejected, "it does not compile: " + lastError);
   const runtime::Plan &plan = executable->plan;
-  if (!fitsInMemory(plan))
+  if (!fitsInMemory(countOwnBytes(plan)))
     return fail(Kind::CutOff, "it needs too much memory");
   std::vector<Tensor> parameters;
   for (unsigned position : executable->parameters)
@@ -217,6 +223,7 @@ Reply Session::load(const Request &request) {
   for (KernelOp kernel : region->getOps<KernelOp>())
     positions[kernel] = slot.kernelCount++;
   Reply reply;
+  reply.ownBytes = static_cast<int64_t>(countOwnBytes(plan));
   reply.kernels.resize(slot.kernelCount);
   for (auto [kernel, launch] : llvm::zip(executable->launched, plan.launches)) {
     slot.launched.push_back(positions.lookup(kernel));

@@ -14,8 +14,8 @@ using Kind = Outcome::Kind;
 constexpr double kPatience = 120;
 /// A timed sample repeats a short run for about this long.
 constexpr double kSampleSeconds = 1e-3;
-/// Runs longer than this leave nothing in the caches that a warm-up would help.
-constexpr double kWarmUpBelow = 12e-3;
+/// A run that is longer than this spends little of its time filling the caches.
+constexpr double kLongRun = 20e-3;
 /// A run that takes this many times what it should is not slow, but hung.
 constexpr double kHung = 1000;
 
@@ -105,7 +105,7 @@ private:
                        getBuildLimit());
     if (!reply.outcome.passed())
       return reply.outcome;
-    programs[trial.ordinal] = std::move(reply.kernels);
+    programs[trial.ordinal] = std::move(reply);
     if (firstBuildSeconds == 0)
       firstBuildSeconds = now() - start;
     return {};
@@ -175,14 +175,29 @@ private:
     return {};
   }
 
+  /// Whether another candidate may have pushed out of the caches what `trial`
+  /// would find there in its program.
+  bool needsWarmUp(const Trial &trial, double seconds) {
+    if (seconds < 2 * kSampleSeconds)
+      return true;
+    if (seconds > kLongRun || lastTimed == trial.ordinal ||
+        setup.target.caches.empty())
+      return false;
+    int64_t own = programs.at(trial.ordinal).ownBytes;
+    int64_t lastLevel = setup.target.caches.back().bytes;
+    return own > lastLevel / 4 && own < 2 * lastLevel;
+  }
+
   /// The times of `trial`, whose run takes about `seconds`.
   Outcome sample(const Trial &trial, double seconds) {
     bool isCold = setup.evictBytes > 0;
+    bool warmUp = !isCold && needsWarmUp(trial, seconds);
+    lastTimed = trial.ordinal;
     double runs = std::clamp(kSampleSeconds / seconds, 1.0, isCold ? 3.0 : 200);
     return call({.kind = Request::Kind::Time,
                  .slot = trial.ordinal,
                  .runs = static_cast<int64_t>(runs),
-                 .warmUps = !isCold && seconds < kWarmUpBelow},
+                 .warmUps = warmUp},
                 5 + 20 * seconds)
         .outcome;
   }
@@ -202,7 +217,8 @@ private:
                       bool thorough) {
     if (!load(incumbent, &trial).passed() || !programs.contains(trial.ordinal))
       return Outcome::failure(Kind::CutOff, "the incumbent did not load");
-    Duel duel(programs[trial.ordinal], programs[incumbent.ordinal], thorough);
+    Duel duel(programs[trial.ordinal].kernels,
+              programs[incumbent.ordinal].kernels, thorough);
     bool incumbentFirst = false;
     do {
       Outcome ours, theirs;
@@ -248,8 +264,9 @@ private:
 
   // What the running worker holds.
   bool isOpen = false;
-  /// The kernels of each loaded trial, by its ordinal.
-  std::map<int64_t, std::vector<int64_t>> programs;
+  /// What `Load` said of each loaded trial, by its ordinal.
+  std::map<int64_t, Reply> programs;
+  int64_t lastTimed = -1;
   std::map<int64_t, bool> hostileReady;
 };
 

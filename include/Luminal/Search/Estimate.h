@@ -47,6 +47,8 @@ struct Precision {
 enum class Errors : uint8_t {
   /// They partly cancel, as on random inputs.
   Independent,
+  /// The same, but a few may be as large as their bounds: see `hasJumps`.
+  Jumpy,
   /// They may all point one way, as on inputs with a pattern.
   Correlated
 };
@@ -58,6 +60,9 @@ public:
   /// `operands` has a run of as many estimates as `results` for each operand.
   void apply(ArrayRef<const Estimate *> operands,
              MutableArrayRef<Estimate> results) const;
+  /// Whether a tiny change of an operand can move the result by all of its
+  /// bound. Other bounds are several times the likely error.
+  bool hasJumps() const;
 
 private:
   enum class Kind : uint8_t {

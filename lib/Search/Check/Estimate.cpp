@@ -136,6 +136,15 @@ EstimateFunction::EstimateFunction(Operation *op, Errors errors)
       result(elementType(op->getResult(0))),
       precision(elementType(op->getResult(0))) {}
 
+bool EstimateFunction::hasJumps() const {
+  if (result.isFloat() && result.width() == 16)
+    return true;
+  if (last.isFloat() && !result.isFloat())
+    return true;
+  return llvm::is_contained(
+      {Kind::Step, Kind::Mod, Kind::CopySign, Kind::Atan2}, kind);
+}
+
 Scalar EstimateFunction::evaluate(Scalar a, Scalar b) const {
   return isUnary ? function({a}) : function({a, b});
 }

@@ -61,10 +61,12 @@ Estimate EstimateReduction::finish() const {
   // Independent errors add in quadrature, but an error in a common factor and a
   // few large jumps add up.
   double carried = s.errors;
-  if (errors == Errors::Independent && s.largestError > 1e-150)
-    carried = std::min(carried, std::max(std::sqrt(s.squaredErrors),
-                                         std::abs(s.signedErrors)) +
-                                    3 * s.largestError);
+  if (errors != Errors::Correlated && s.largestError > 1e-150) {
+    double spread =
+        std::max(std::sqrt(s.squaredErrors), std::abs(s.signedErrors));
+    double jumps = errors == Errors::Jumpy ? 3 * s.largestError : 0;
+    carried = std::min(carried, spread + jumps);
+  }
 
   bool isDouble = type.width() == 64;
   double unit = isDouble ? 0x1p-51 : 0x1p-24;

@@ -86,6 +86,8 @@ struct Node {
   SmallVector<unsigned, 8> axes;
   SmallVector<Node *, 3> operands;
   unsigned depth = 0, users = 0;
+  /// Whether it, or a term below it, has jumps.
+  bool hasJumps = false;
 
   Scalar constant;
   const Tensor *tensor = nullptr;
@@ -174,11 +176,14 @@ llvm::Error Evaluator::Impl::describe(Node &node, Errors errors) {
   } else if (op->hasTrait<Pointwise>()) {
     node.kind = Node::Kind::Pointwise;
     node.function.emplace(op, errors);
+    node.hasJumps |= node.function->hasJumps();
   } else if (ReduceOp reduce(op);
              reduce && reduce.getOver().getLoops().size() == kDigits) {
     node.kind = Node::Kind::Reduce;
     Node &input = *node.operands.front();
     double inner = isa<SumReduceOp>(input.op) ? input.terms : 1;
+    if (node.hasJumps && errors == Errors::Independent)
+      errors = Errors::Jumpy;
     node.reduction.emplace(reduce.isSum(), elementType(op->getResult(0)), inner,
                            errors);
     node.terms = inner * static_cast<double>(extents[reduce.getAxis()]);
@@ -196,6 +201,7 @@ llvm::Error Evaluator::Impl::build(Errors errors) {
     for (Operation *operand : termOperands(op)) {
       node.operands.push_back(nodeOf.lookup(operand));
       node.depth = std::max(node.depth, node.operands.back()->depth + 1);
+      node.hasJumps |= node.operands.back()->hasJumps;
     }
     if (node.depth > kDeepest)
       return llvm::createStringError("the region is more than " +
