@@ -8,7 +8,12 @@ from tools import OPT, run
 
 SMALL = edges.CASES + shapes.CASES + dtypes.CASES
 NETWORKS = models.CASES + families.CASES
-ALL = SMALL + NETWORKS + fusion.CASES
+LARGE = fusion.CASES + fusion.MORE_THAN_ONE_KERNEL
+ALL = SMALL + NETWORKS + LARGE
+
+
+def slow(cases):
+    return [pytest.param(case, marks=pytest.mark.full) for case in cases]
 
 
 @pytest.mark.parametrize("case", ALL, ids=str)
@@ -16,7 +21,9 @@ def test_cost_model_pick(case, tmp_path):
     assert check(case, tmp_path, "--budget=0")["candidates_measured"] == 0
 
 
-@pytest.mark.parametrize("case", SMALL + NETWORKS, ids=str)
+@pytest.mark.parametrize(
+    "case", edges.CASES + models.CASES + slow(shapes.CASES + dtypes.CASES + families.CASES), ids=str
+)
 def test_reference(case, tmp_path):
     check(case, tmp_path, "--device=reference")
 
@@ -35,7 +42,7 @@ def test_search_of_small_program(case, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", NETWORKS + fusion.CASES, ids=str)
+@pytest.mark.parametrize("case", NETWORKS + LARGE, ids=str)
 def test_search(case, tmp_path):
     assert check(case, tmp_path, "--budget=10")["candidates_measured"] > 0
 

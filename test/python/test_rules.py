@@ -3,7 +3,7 @@
 import pytest
 
 from harness import check, write
-from programs import edges, fusion, models, named, shapes
+from programs import dtypes, edges, families, fusion, models, named, shapes
 from tools import RUNNER, rules, run
 
 PROGRAMS = [
@@ -39,6 +39,6 @@ def test_fusion_comes_from_rules(tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", models.CASES, ids=str)
+@pytest.mark.parametrize("case", [c for m in (models, families, shapes, dtypes) for c in m.CASES], ids=str)
 def test_random_candidates_agree_with_the_reference(case, tmp_path):
     run(RUNNER, *write(case, tmp_path), "--budget=0", "--check-candidates=10")

@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -23,6 +24,12 @@ def cost(*arguments):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
 
 
+def deep_case(name, fn, inputs, tolerance):
+    """Its answer is computed op by op, since XLA takes minutes to compile so deep a program."""
+    with jax.enable_x64(True):
+        return Case(name, fn, inputs, fn(*(x.astype(np.float64) for x in inputs)), tolerance)
+
+
 def stack_of(layers):
     def network(x, *weights):
         for up, down in zip(weights[::2], weights[1::2], strict=True):
@@ -30,7 +37,7 @@ def stack_of(layers):
         return x
 
     weights = [weight(*shape) for _ in range(layers) for shape in [(24, 40), (40, 24)]]
-    return Case(f"layers{layers}", network, [rand(9, 24), *weights], tolerance=1e-3)
+    return deep_case(f"layers{layers}", network, [rand(9, 24), *weights], tolerance=1e-3)
 
 
 def test_ten_times_the_layers(tmp_path):
@@ -64,7 +71,7 @@ def test_value_shared_forty_deep(tmp_path):
             x = (jnp.sin(x) + x[::-1]) / 2 + 0.1
         return x
 
-    check(Case("ladder", ladder, [rand(37)], tolerance=1e-4), tmp_path, "--budget=0")
+    check(deep_case("ladder", ladder, [rand(37)], tolerance=1e-4), tmp_path, "--budget=0")
 
 
 def nested_calls(depth, callers):

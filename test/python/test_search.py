@@ -61,7 +61,9 @@ def wait_for(condition, seconds=60):
 def many_functions(path, count):
     """A module with one distinct region in each function, the last the largest."""
     text = PROGRAM.read_text()
-    path.write_text("".join(text.replace("@main", f"@f{n}").replace("46x", f"{46 * n**2}x") for n in range(1, count + 1)))
+    path.write_text(
+        "".join(text.replace("@main", f"@f{n}").replace("46x", f"{46 * n**2}x") for n in range(1, count + 1))
+    )
     return path
 
 
@@ -188,7 +190,9 @@ def is_running(pid):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_interrupted_search_leaves_its_progress_and_no_worker(tmp_path, how):
-    with subprocess.Popen(command(tmp_path, "budget=100"), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    with subprocess.Popen(
+        command(tmp_path, "budget=100"), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         try:
             wait_for(lambda: any(tmp_path.glob("schedules/*.schedule")) and header(tmp_path)["seconds"] > 0)
             (worker,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()

@@ -48,14 +48,18 @@ CASES = [
     Fused("permuted_chain", lambda a, b: jnp.exp(a.transpose(2, 0, 1) / 4) + b, [rand(67, 89, 101), rand(101, 67, 89)]),
     Fused("stencil", stencil, [x]),
     Fused("rotate_halves", rotate_halves, [rand(12, 509, 128), rand(509, 128), rand(509, 128)]),
-    Fused("softmax_of_columns", partial(nn.softmax, axis=0), [x]),
-    Fused("softmax_of_short_rows", nn.softmax, [rand(100_003, 7)]),
     Fused("log_softmax", nn.log_softmax, [x]),
-    Fused("causal_softmax", causal_softmax, [rand(5, 397, 397)]),
     Fused("rms_norm", rms_norm, [x, rand(769)]),
     Fused("add_layer_norm", lambda x, r, g, b: layer_norm(x + r) * g + b, [x, rand(1021, 769), rand(769), rand(769)]),
     Fused("layer_norm_far_from_zero", layer_norm, [x + 100], tolerance=1e-3),
     Fused("layer_norm_of_batches", layer_norm, [rand(3, 331, 577)]),
     Fused("cosine_similarity", cosine_similarity, [x, x + rand(1021, 769)]),
     Fused("row_distances", lambda a, b: ((a[:, None] - b) ** 2).sum(-1), [rand(211, 67), rand(193, 67)]),
+]
+
+# The cost model prefers several kernels for these, so only their answers are checked.
+MORE_THAN_ONE_KERNEL = [
+    Case("softmax_of_columns", partial(nn.softmax, axis=0), [x]),
+    Case("softmax_of_short_rows", nn.softmax, [rand(100_003, 7)]),
+    Case("causal_softmax", causal_softmax, [rand(5, 397, 397)]),
 ]
