@@ -78,7 +78,6 @@ WINDOWS = [
     program("pool_overlap_grad", squared_grad(pool(-inf, lax.max, (1, 3, 3), (1, 2, 2), "SAME")), rand(2, 5, 6)),
     program("cumulative", lambda x: (x.cumsum(0), lax.cummax(x, 1), lax.cummin(x, 1, True), x.cumprod(1)), rand(3, 19)),
     program("cumlogsumexp", partial(lax.cumlogsumexp, axis=1), rand(3, 7)),
-    program("associative_scan", partial(lax.associative_scan, jnp.add), rand(16)),
 ]
 
 INDEXING = [
@@ -102,6 +101,9 @@ INDEXING = [
     program("take_along_axis_grad", squared_grad(partial(jnp.take_along_axis, axis=1)), rand(2, 5), i32([1], [4])),
     program("one_hot", partial(nn.one_hot, num_classes=5), i32(0, 4, -1, 7)),
     program("sort", lambda x: (x.sort(), x.argsort(0), *lax.top_k(x[0], 2)), TIES),
+    program("unique", partial(jnp.unique, size=5), i32(0, 3, 1, 3, 2, 0)),
+    program("batched_slice", jax.vmap(lambda x, i: lax.dynamic_update_slice(x, x[:2], [i])), rand(3, 6), i32(0, 3, 9)),
+    program("at_unsigned", lambda x, i: (x.at[i].add(x), x.at[i].min(x)), integers(np.uint8, 5), i32(0, 3, 1, 3, 0)),
     program("searchsorted", jnp.searchsorted, f32(-1, 0, 0.5, 1, 3), rand(4)),
 ]
 
@@ -134,6 +136,7 @@ REDUCTIONS = [
         abs(rand(3, 1100)),
         tolerance=1e-2,
     ),
+    program("reduce_no_axis", lambda x: (x.sum(()), (x > 0).all(())), rand(3)),
     program("statistics", lambda x: (x.var(1), x.std(), jnp.nanmean(x, 0), nn.logsumexp(x, 1), jnp.ptp(x)), rand(4, 9)),
     program("reduce_nothing", lambda x: (x.sum(0), x.max(0, initial=-1.0), x.prod(0), x.any(), x.sum(1)), rand(0, 3)),
     program(

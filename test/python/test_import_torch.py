@@ -71,7 +71,9 @@ CASES = [
     program("conv_depthwise", nn.Conv2d(2, 2, 3, 2, 1, groups=2), IMAGE),
     program("conv_transposed", nn.ConvTranspose2d(2, 3, 3, 2, 1, 1), IMAGE),
     program(
-        "max_pool", lambda x: (F.max_pool2d(x, 2, ceil_mode=True), F.max_pool1d(x[0], 2), F.max_pool3d(x, 2)), IMAGE
+        "max_pool",
+        lambda x: (F.max_pool2d(x, 2, ceil_mode=True), F.max_pool1d(x[0], 2), F.max_pool3d(x[None], 2)),
+        IMAGE,
     ),
     program("max_pool_indices", nn.MaxPool2d(3, 2, 1, return_indices=True), IMAGE),
     program("avg_pool", each(nn.AvgPool2d(3, 2, 1), nn.AvgPool2d(3, 2, 1, count_include_pad=False)), IMAGE),

@@ -233,7 +233,7 @@ Results Importer::run(Region &region, ArrayRef<Array> arguments) {
       terminator.getNumSuccessors() > 0)
     return refuseUnknown(&terminator);
   for (Operation &op : region.front().without_terminator())
-    if (failed(run(&op)))
+    if (failed(isOpTriviallyDead(&op) ? countStep(&op) : run(&op)))
       return failure();
   return getAll(terminator.getOperands());
 }

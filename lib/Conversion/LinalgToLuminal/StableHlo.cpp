@@ -41,10 +41,16 @@ static Results convert(Importer &importer, stablehlo::WhileOp op) {
       [&](ArrayRef<Array> state) { return importer.run(op.getStep(), state); });
 }
 
-/// The lowering leaves the reductions of tensors without elements.
+/// The lowering leaves the reductions of no elements, or along no dimension.
 static Results convert(Importer &importer, stablehlo::ReduceOp op) {
   Arrays in = importer.getAll(op.getInputs());
   size_t count = op->getNumResults();
+  if (count == 1 && in.size() == 2 && in[1].rank() == 0 &&
+      op.getDimensions().empty()) {
+    FailureOr<Array> result =
+        ScalarFunction{importer, op.getReducer()}.update(in[1], in[0]);
+    return failed(result) ? Results() : Arrays{*result};
+  }
   if (count == 0 || in.size() != 2 * count || !in.front().empty())
     return refuseUnknown(op);
   Arrays results;
