@@ -302,18 +302,26 @@ std::shared_ptr<std::byte> allocateZeros(size_t bytes) {
     return {static_cast<std::byte *>(std::memset(memory, 0, size)), std::free};
   }
   static const size_t limit = memoryLimit();
+  static std::atomic<size_t> inUse = 0;
   if (bytes > limit)
     return nullptr;
   size_t size = bytes + kHugePage;
-  void *mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED)
+  void *mapping = (inUse += bytes) > limit
+                      ? MAP_FAILED
+                      : mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) {
+    inUse -= bytes;
     return nullptr;
+  }
   auto address = reinterpret_cast<uintptr_t>(mapping);
   std::byte *aligned = static_cast<std::byte *>(mapping) +
                        (roundUp(address, kHugePage) - address);
   madvise(aligned, bytes, MADV_HUGEPAGE);
-  return {aligned, [=](std::byte *) { munmap(mapping, size); }};
+  return {aligned, [=](std::byte *) {
+            munmap(mapping, size);
+            inUse -= bytes;
+          }};
 }
 
 Result<MappedFile> mapFile(const std::string &path) {

@@ -391,6 +391,12 @@ def test_bad_programs(program, message):
     assert len(printed) < 3000
 
 
+def test_brackets_in_strings_and_comments_do_not_nest():
+    many = "[" * 2000
+    program = rf'module attributes {{x.a = "\\", x.b = "\"{many}"}} {{ {identity("f32")} }} // {many}'
+    assert runner("-", "--input=f32=1", input=program).stdout == "f32=1\n"
+
+
 def test_truncated_bytecode(tmp_path):
     run(OPT, MATMUL, "--emit-bytecode", "-o", tmp_path / "whole")
     whole = (tmp_path / "whole").read_bytes()

@@ -97,14 +97,15 @@ void explain(raw_ostream &out, ArrayRef<KernelOp> launchedAtLoad,
     usages[kernel].seconds += time;
     total += time;
   }
-  out << llvm::formatv(
-      "{0} in a run, {1:f4} ms as {2}, on {3}\n"
-      "limits are the target description's, not measured: {4:f0} Gop/s, and "
-      "{5:f0} GB/s from main memory\n",
-      countOf(std::ssize(launched), "kernel"), total * 1e3,
-      seconds.empty() ? "modelled" : "measured",
-      countOf(target.cores, "thread"), peakOperationsPerSecond(target) / 1e9,
-      peakBytesPerSecond(target, INFINITY) / 1e9);
+  out << llvm::formatv("{0} in a run, {1:f4} ms as {2}, on {3}\n"
+                       "limits are the target description's, not measured: "
+                       "{4:f0} Gop/s in f32, and "
+                       "{5:f0} GB/s from main memory\n",
+                       countOf(std::ssize(launched), "kernel"), total * 1e3,
+                       seconds.empty() ? "modelled" : "measured",
+                       countOf(target.cores, "thread"),
+                       peakOperationsPerSecond(target) / 1e9,
+                       peakBytesPerSecond(target, INFINITY) / 1e9);
 
   size_t number = 0;
   for (KernelOp kernel :

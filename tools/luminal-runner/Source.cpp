@@ -21,14 +21,22 @@ static constexpr size_t kLongestQuotedLine = 240;
 /// Bytecode may need its resources aligned.
 static constexpr llvm::Align kFileAlignment = llvm::Align::Constant<4096>();
 
+/// The quote that closes the one at `start`. A string may be a whole weight.
+static size_t endOfString(StringRef text, size_t start) {
+  size_t end = text.find('"', start + 1);
+  while (end != StringRef::npos &&
+         (end - text.take_front(end).find_last_not_of('\\')) % 2 == 0)
+    end = text.find('"', end + 1);
+  return std::min(end, text.size());
+}
+
 /// The line where the brackets of `text` nest too deeply, if any.
 static std::optional<unsigned> findDeepNesting(StringRef text) {
   int depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     char c = text[i];
     if (c == '"') {
-      for (++i; i < text.size() && text[i] != '"'; ++i)
-        i += text[i] == '\\';
+      i = endOfString(text, i);
     } else if (text.substr(i).starts_with("//")) {
       i = std::min(text.find_first_of("\r\n", i), text.size());
     } else if (text.substr(i).starts_with("->") ||

@@ -40,7 +40,8 @@ uint32_t forkCount();
 
 // Memory.
 
-/// Zeros, aligned to 64 bytes, in huge pages if large. Null if they do not fit.
+/// Zeros, aligned to 64 bytes, in huge pages if large. Null if they do not fit
+/// beside what was allocated before.
 std::shared_ptr<std::byte> allocateZeros(size_t bytes);
 
 // Files. Each error names its file.

@@ -96,6 +96,22 @@ TEST(CpuDriver, IgnoresAndKeepsTheHostsFloatMode) {
   EXPECT_THAT(valuesOf(tiny), Each(0x1p-140));
 }
 
+#ifdef __x86_64__
+TEST(CpuDriver, KeepsSubnormalsThatTheHostWouldFlush) {
+  constexpr unsigned kFlushSubnormals = 0x8040;
+  Tensor subnormal = filled(0x3p-140);
+  unsigned usual = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr(usual | kFlushSubnormals);
+  std::unique_ptr<Device> device = must(openDevice("cpu"));
+  Tensor tiny =
+      Loaded(*device, planOf(cpuKernel(third, kSize, 8)))({subnormal});
+  unsigned after = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr(usual);
+  EXPECT_EQ(after & kFlushSubnormals, kFlushSubnormals);
+  EXPECT_THAT(valuesOf(tiny), Each(0x1p-140));
+}
+#endif
+
 TEST(CpuDriver, TheChildOfAForkRunsToo) {
   std::unique_ptr<Device> device = must(openDevice("cpu"));
   auto program =

@@ -23,6 +23,19 @@ TEST(Tensor, TooLargeIsAnErrorWithItsSize) {
   EXPECT_FALSE(Tensor::allocate({ElementType::F32, {-1}}));
 }
 
+TEST(Tensor, TensorsThatFitOnlyOneByOneAreRefused) {
+  // They are never touched, so they take no memory.
+  TensorType type{ElementType::I8, {int64_t{1} << 29}};
+  std::vector<Tensor> held;
+  for (auto next = Tensor::allocate(type); next;
+       next = Tensor::allocate(type)) {
+    held.push_back(*next);
+    ASSERT_LT(held.size(), 1U << 15);
+  }
+  held.pop_back();
+  EXPECT_TRUE(Tensor::allocate(type));
+}
+
 TEST(Tensor, IntegersWrapToTheirType) {
   EXPECT_EQ(tensorOf({ElementType::I8, {}}, {200}).getInteger(0), -56);
   EXPECT_EQ(tensorOf({ElementType::UI8, {}}, {-1}).getInteger(0), 255);
