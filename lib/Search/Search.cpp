@@ -220,6 +220,8 @@ void ModuleSearch::observe(Job &job, Step step, const Trial &trial,
         << llvm::join(rulesOf(trial.candidate.region.get()), ", ") << ")";
   } else if (outcome.kind == Outcome::Kind::Unavailable &&
              !outcome.reason.empty()) {
+    // The time stays due, for when the fault is mended.
+    job.allowance = 0;
     progress.clear();
     emitWarning(job.region.getLoc())
         << "cannot search @" << name << ": " << outcome.reason;

@@ -60,6 +60,18 @@ private:
   Outcome open() {
     if (isOpen && worker.isRunning())
       return {};
+    Outcome outcome = start();
+    // No candidate has run yet, so what ended the worker may have passed.
+    if (outcome.kind == Kind::Rejected)
+      outcome = start();
+    isOpen = outcome.passed();
+    if (isOpen)
+      return outcome;
+    return Outcome::failure(Kind::Unavailable,
+                            outcome.kind == Kind::CutOff ? "" : outcome.reason);
+  }
+
+  Outcome start() {
     programs.clear();
     hostileReady.clear();
     hostileSecondsLeft = 0.15 * span;
@@ -71,13 +83,9 @@ private:
                             .evictBytes = setup.evictBytes},
                            kPatience)
                           .outcome;
-    if (outcome.passed())
-      outcome = sampleReference(0, std::min(0.1 * span, 1.0), kPatience);
-    isOpen = outcome.passed();
-    if (isOpen)
+    if (!outcome.passed())
       return outcome;
-    return Outcome::failure(Kind::Unavailable,
-                            outcome.kind == Kind::CutOff ? "" : outcome.reason);
+    return sampleReference(0, std::min(0.1 * span, 1.0), kPatience);
   }
 
   Outcome sampleReference(int64_t inputs, double seconds, double limit) {
@@ -97,7 +105,7 @@ private:
       return {};
     int64_t keep = other ? other->ordinal : -1;
     std::erase_if(programs, [&](auto &entry) { return entry.first != keep; });
-    double start = now();
+    double begin = now();
     Reply reply = call({.kind = Request::Kind::Load,
                         .regions = {printRegion(trial.candidate.region.get())},
                         .slot = trial.ordinal,
@@ -107,7 +115,7 @@ private:
       return reply.outcome;
     programs[trial.ordinal] = std::move(reply);
     if (firstBuildSeconds == 0)
-      firstBuildSeconds = now() - start;
+      firstBuildSeconds = now() - begin;
     return {};
   }
 
@@ -153,10 +161,10 @@ private:
     auto [entry, isNew] = hostileReady.try_emplace(inputs, false);
     double limit = std::min(hostileSecondsLeft, setup.softEnd - now());
     if (isNew && limit > 0) {
-      double start = now();
+      double begin = now();
       double seconds = std::min(0.01 * span, 0.1);
       entry->second = sampleReference(inputs, seconds, limit).passed();
-      hostileSecondsLeft -= now() - start;
+      hostileSecondsLeft -= now() - begin;
     }
     return entry->second;
   }

@@ -90,6 +90,11 @@ def test_short_budget_goes_to_the_heaviest_region_and_is_not_spent_twice(tmp_pat
     assert measured(search(tmp_path, "budget=1.5", program)) == [0] * 6
 
 
+def test_broken_worker_uses_up_no_budget(tmp_path):
+    assert "cannot search" in search(tmp_path, "budget=1 worker=/bin/false").stderr
+    assert header(tmp_path)["allowance"] == 0
+
+
 def test_key_holds_the_structure_the_target_and_the_rules(tmp_path):
     cache = tmp_path / "cache"
     assert not is_hit(search(cache, "budget=0"))

@@ -3,6 +3,7 @@
 
 #include "Luminal/Search/Checker.h"
 
+#include "Luminal/Dialect/Reference.h"
 #include "Luminal/Search/TestInputs.h"
 #include "Luminal/Target/CpuCompiler.h"
 #include "Luminal/Transforms/Stages.h"
@@ -249,6 +250,47 @@ TEST_F(CheckerTest, AcceptsALongSumWhetherOrNotItStalls) {
   });
 }
 
+TEST(Evaluator, DecidesPaddingGathersAndIntegersAsTheInterpreterDoes) {
+  MLIRContext context;
+  context.loadDialect<LuminalDialect, func::FuncDialect>();
+  OwningOpRef<ModuleOp> original = parseSourceString<ModuleOp>(R"(
+    func.func @main(%x: tensor<300xi32>, %at: tensor<20x7xi32>) -> tensor<20xi32> {
+      %big = luminal.constant dense<123456789> : tensor<300xi32>
+      %wrapped = luminal.mul %x, %big : tensor<300xi32>
+      %padded = luminal.view %wrapped affine_map<(i) -> (i - 9)> fill(5 : i32)
+          : tensor<300xi32> -> tensor<320xi32>
+      %some = luminal.gather %padded[%at]
+          : (tensor<320xi32>, tensor<20x7xi32>) -> tensor<20x7xi32>
+      %sums = luminal.sum_reduce %some dims [1] : tensor<20x7xi32> -> tensor<20xi32>
+      return %sums : tensor<20xi32>
+    })",
+                                                               &context);
+  ASSERT_TRUE(original);
+  OwningOpRef<ModuleOp> module = original->clone();
+  ASSERT_TRUE(succeeded(partition(*module)));
+  RegionOp region = *module->getOps<RegionOp>().begin();
+  auto launch =
+      *module->lookupSymbol<func::FuncOp>("main").getOps<LaunchOp>().begin();
+
+  std::vector<Tensor> random = *makeRandomInputs(region, 1, false);
+  for (const std::vector<Tensor> &inputs :
+       {random, *makeHostileInputs(region, random, InputSet::Scaled)}) {
+    std::vector<Tensor> arguments(2);
+    for (auto [operand, input] : llvm::zip(launch.getInputs(), inputs))
+      arguments[cast<BlockArgument>(operand).getArgNumber()] = input;
+    std::vector<Tensor> expected =
+        *runReference(original->lookupSymbol<func::FuncOp>("main"), arguments);
+    Evaluator evaluator =
+        llvm::cantFail(Evaluator::create(region, inputs, Errors::Independent));
+    for (int64_t i = 0; i < 20; ++i) {
+      Estimate estimate =
+          evaluator.evaluate(0, i, 60).value_or(Estimate::undecided());
+      EXPECT_EQ(estimate.error, 0);
+      EXPECT_EQ(estimate.value.integer(), expected[0].getInteger(i));
+    }
+  }
+}
+
 TEST_F(CheckerTest, GivesUpOnTime) {
   define(1, 1 << 20, "%q = sin %x; %y = sum %q");
   inputs = *makeRandomInputs(region, 1, false);
@@ -256,12 +298,11 @@ TEST_F(CheckerTest, GivesUpOnTime) {
       llvm::cantFail(Evaluator::create(region, inputs, Errors::Independent));
   EXPECT_FALSE(evaluator.evaluate(0, 0, 0));
   // Nothing of the broken-off attempt is remembered.
-  std::optional<Estimate> sum = evaluator.evaluate(0, 0, 60);
+  Estimate sum = evaluator.evaluate(0, 0, 60).value_or(Estimate::undecided());
   double expected = 0;
   for (float x : inputs[0].as<float>())
     expected += std::sin(double{x});
-  ASSERT_TRUE(sum);
-  EXPECT_NEAR(sum->real(), expected, 1e-6);
+  EXPECT_NEAR(sum.real(), expected, 1e-6);
 }
 
 } // namespace
