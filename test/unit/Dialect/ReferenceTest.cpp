@@ -81,6 +81,22 @@ TEST_F(Reference, DoesNotStoreBroadcastProducts) {
   EXPECT_LT(peakMegabytes() - before, 100);
 }
 
+TEST_F(Reference, FreesDeadValues) {
+  std::string source = R"(func.func @f() -> tensor<i32> {
+    %v0 = luminal.iota affine_map<(i) -> (i)> : tensor<1000000xi32>
+  )";
+  for (int i = 0; i < 31; ++i)
+    source += llvm::formatv(
+        "%v{0} = luminal.call not(%v{1}) : tensor<1000000xi32>\n", i + 1, i);
+  source += R"(
+    %max = luminal.max_reduce %v31 dims [0] : tensor<1000000xi32> -> tensor<i32>
+    return %max : tensor<i32>
+  })";
+  int64_t before = peakMegabytes();
+  EXPECT_THAT(run(source), ElementsAre(-1));
+  EXPECT_LT(peakMegabytes() - before, 100);
+}
+
 TEST_F(Reference, LongChainsTakeNoStack) {
   for (auto [length, step] :
        {std::pair(50000,
