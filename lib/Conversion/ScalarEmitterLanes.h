@@ -59,41 +59,41 @@ public:
   }
   Lanes like(Lanes other) const { return other; }
 
-  Lanes operator+(auto y) const {
+  Lanes operator+(const auto &y) const {
     return either<arith::AddFOp, arith::AddIOp>(like(y));
   }
-  Lanes operator-(auto y) const {
+  Lanes operator-(const auto &y) const {
     return either<arith::SubFOp, arith::SubIOp>(like(y));
   }
-  Lanes operator*(auto y) const {
+  Lanes operator*(const auto &y) const {
     return either<arith::MulFOp, arith::MulIOp>(like(y));
   }
   Lanes operator-() const {
     return isFloat() ? apply<arith::NegFOp>() : like(0) - *this;
   }
-  Lanes operator/(auto y) const { return with<arith::DivFOp>(y); }
-  Lanes operator&(auto y) const { return with<arith::AndIOp>(y); }
-  Lanes operator|(auto y) const { return with<arith::OrIOp>(y); }
-  Lanes operator^(auto y) const { return with<arith::XOrIOp>(y); }
-  Lanes operator<<(auto y) const { return with<arith::ShLIOp>(y); }
-  Lanes operator>>(auto y) const { return with<arith::ShRSIOp>(y); }
+  Lanes operator/(const auto &y) const { return with<arith::DivFOp>(y); }
+  Lanes operator&(const auto &y) const { return with<arith::AndIOp>(y); }
+  Lanes operator|(const auto &y) const { return with<arith::OrIOp>(y); }
+  Lanes operator^(const auto &y) const { return with<arith::XOrIOp>(y); }
+  Lanes operator<<(const auto &y) const { return with<arith::ShLIOp>(y); }
+  Lanes operator>>(const auto &y) const { return with<arith::ShRSIOp>(y); }
   template <typename Op>
-  Lanes with(auto y) const {
+  Lanes with(const auto &y) const {
     return make<Op>(value, Value(like(y)));
   }
 
-  Lanes compare(arith::CmpFPredicate predicate, auto y) const {
+  Lanes compare(arith::CmpFPredicate predicate, const auto &y) const {
     return make<arith::CmpFOp>(predicate, value, Value(like(y)));
   }
-  Lanes compare(arith::CmpIPredicate predicate, auto y) const {
+  Lanes compare(arith::CmpIPredicate predicate, const auto &y) const {
     return make<arith::CmpIOp>(predicate, value, Value(like(y)));
   }
-  Lanes operator<(auto y) const {
+  Lanes operator<(const auto &y) const {
     return isFloat() ? compare(arith::CmpFPredicate::OLT, y)
                      : compare(arith::CmpIPredicate::slt, y);
   }
-  Lanes operator>(auto y) const { return like(y) < *this; }
-  Lanes equals(auto y) const {
+  Lanes operator>(const auto &y) const { return like(y) < *this; }
+  Lanes equals(const auto &y) const {
     return isFloat() ? compare(arith::CmpFPredicate::OEQ, y)
                      : compare(arith::CmpIPredicate::eq, y);
   }
@@ -104,7 +104,7 @@ public:
   Lanes isNan() const { return compare(arith::CmpFPredicate::UNO, *this); }
 
   /// `other` where `condition` holds, and this value elsewhere.
-  Lanes unless(Lanes condition, auto other) const {
+  Lanes unless(Lanes condition, const auto &other) const {
     return make<arith::SelectOp>(Value(condition), Value(like(other)), value);
   }
   /// These keep a NaN and ignore a NaN bound, as one x86 instruction does.

@@ -54,6 +54,14 @@ static ShapedType typeOf(Value value) {
 // Positions
 //===----------------------------------------------------------------------===//
 
+static void stepRowMajor(Integers &position, Shape shape) {
+  for (size_t dim = shape.size(); dim--;) {
+    if (++position[dim] < shape[dim])
+      return;
+    position[dim] = 0;
+  }
+}
+
 /// Visits all positions of `shape` in row-major order, with the first's offset.
 static void forEachBatch(Shape shape,
                          function_ref<void(int64_t, const Positions &)> visit) {
@@ -67,8 +75,7 @@ static void forEachBatch(Shape shape,
     for (size_t i = 0; i < batch.count; ++i) {
       for (size_t dim = 0; dim < shape.size(); ++dim)
         batch.coordinates[dim][i] = next[dim];
-      for (size_t dim = shape.size(); dim-- && ++next[dim] == shape[dim];)
-        next[dim] = 0;
+      stepRowMajor(next, shape);
     }
     visit(start, batch);
   }
@@ -144,7 +151,7 @@ static Array splat(Scalar value) {
 }
 
 /// The tensor whose element at a row-major offset is `load` of it.
-static Array stored(ShapedType type, auto load) {
+static Array stored(ShapedType type, const auto &load) {
   auto at = [=](const Positions &positions) {
     Integers offsets = rowMajorOffsets(positions, type.getShape());
     Elements elements(offsets.size());
