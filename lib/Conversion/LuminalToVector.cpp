@@ -136,6 +136,10 @@ private:
     SmallVector<Type> types;
     for (ArrayRef<Type> list : {source.getArgumentTypes(), results})
       llvm::append_range(types, llvm::map_range(list, flatType));
+    // Only a memref of bytes can be viewed from an offset.
+    for (const PlannedBuffer &buffer : plan.buffers)
+      if (buffer.kind == Kind::Slice && buffer.whole < source.getNumArguments())
+        types[buffer.whole] = MemRefType::get({plan.buffers[buffer.whole].bytes}, b.getI8Type());
     types.push_back(MemRefType::get({arenaBytes}, b.getI8Type()));
     auto entry = func::FuncOp::create(b, loc, (prefix + source.getName()).str(),
                                       b.getFunctionType(types, {}));
@@ -158,10 +162,15 @@ private:
   }
 
   Value access(unsigned position, ValueRange arguments) {
-    const PlannedBuffer &buffer = plan.buffers[position];
-    Type type = flatType(buffer.value.getType());
-    if (buffer.kind == Kind::Input || buffer.kind == Kind::Parameter)
-      return arguments[buffer.place];
+    const PlannedBuffer &part = plan.buffers[position];
+    bool isSlice = part.kind == Kind::Slice;
+    const PlannedBuffer &buffer = isSlice ? plan.buffers[part.whole] : part;
+    int64_t offset = isSlice ? part.place : 0;
+    Type type = flatType(part.value.getType());
+    if (buffer.kind == Kind::Input || buffer.kind == Kind::Parameter) {
+      Value argument = arguments[buffer.place];
+      return argument.getType() == type ? argument : view(type, argument, offset);
+    }
     if (buffer.kind == Kind::Result)
       return arguments[source.getNumArguments() + buffer.place];
     if (buffer.kind != Kind::Constant)
@@ -170,8 +179,7 @@ private:
         library.get(buffer.value.getDefiningOp<ConstantOp>());
     return view(
         type,
-        memref::GetGlobalOp::create(b, loc, global.getType(), global.getName()),
-        0);
+        memref::GetGlobalOp::create(b, loc, global.getType(), global.getName()), offset);
   }
 
   Value view(Type type, Value bytes, int64_t offset) {

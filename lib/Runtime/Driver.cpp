@@ -11,7 +11,10 @@ namespace {
 using Space = Operand::Space;
 
 bool fits(const Plan &plan, const Operand &operand) {
-  auto [space, index, bytes] = operand;
+  auto [space, index, length, offset] = operand;
+  size_t bytes = offset + length;
+  if (bytes < length)
+    return false;
   switch (space) {
   case Space::Input:
     return index < plan.inputs.size() && bytes <= plan.inputs[index].bytes();

@@ -1,5 +1,7 @@
 #include "Luminal/Dialect/HostTensors.h"
+#include "Luminal/Dialect/Index.h"
 #include "Luminal/Transforms/BufferPlan.h"
+#include "Subscripts.h"
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/Stages.h"
 
@@ -138,6 +140,13 @@ private:
   LogicalResult addOperation(Operation &op, SymbolTableCollection &symbols) {
     if (auto constant = dyn_cast<ConstantOp>(op))
       return addBuffer(Kind::Constant, constant);
+    if (std::optional<int64_t> offset = sliceOffset(&op)) {
+      Value slice = op.getResult(0);
+      if (failed(addBuffer(Kind::Slice, slice, *offset * elementBytes(elementType(slice)))))
+        return failure();
+      result.buffers.back().whole = bufferOf.lookup(op.getOperand(0));
+      return success();
+    }
     auto launch = dyn_cast<LaunchOp>(op);
     if (!launch)
       return op.emitOpError("is outside any region: run luminal-partition");
@@ -181,7 +190,9 @@ private:
     // A launch may give a changing value for one of the region's constants.
     bool atLoad = kernel.getAtLoad() && !isResult &&
                   llvm::none_of(launch.operands, [&](unsigned operand) {
-                    Kind kind = result.buffers[operand].kind;
+                    if (result.buffers[operand].kind == Kind::Slice)
+   operand = result.buffers[operand].whole;
+ Kind kind = result.buffers[operand].kind;
                     return kind == Kind::Input || kind == Kind::Result ||
                            kind == Kind::Arena;
                   });
@@ -265,6 +276,30 @@ struct PlanBuffers : mlir::luminal::impl::PlanBuffersPassBase<PlanBuffers> {
 };
 
 } // namespace
+
+std::optional<int64_t> mlir::luminal::sliceOffset(Operation *op) {
+  auto view = dyn_cast_or_null<ViewOp>(op);
+  if (!view)
+    return std::nullopt;
+  auto constant = view.getInput().getDefiningOp<ConstantOp>();
+  RankedTensorType whole = view.getInput().getType(), part = view.getType();
+  if ((constant ? isa<SplatElementsAttr>(constant.getValue())
+                : !isa<BlockArgument>(view.getInput())) ||
+      part.getNumElements() == 0 ||
+      part.getNumElements() >= whole.getNumElements() || !view.isTotal())
+    return std::nullopt;
+  auto flatten = [&](AffineMap map, RankedTensorType type) {
+    std::vector<Index> subscripts;
+    for (AffineExpr expr : map.getResults())
+      subscripts.push_back(Index::from(expr, part.getShape()));
+    return Index::flatten(subscripts, type.getShape());
+  };
+  Index read = flatten(view.getMap(), whole);
+  Index own = flatten(Builder(op).getMultiDimIdentityMap(part.getRank()), part);
+  if (read != own + read.constant())
+    return std::nullopt;
+  return read.constant();
+}
 
 FailureOr<BufferPlan>
 mlir::luminal::planBuffers(func::FuncOp function,

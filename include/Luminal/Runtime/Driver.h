@@ -14,6 +14,8 @@ struct Operand {
   /// A position in the plan's list of that space, or an offset into the arena.
   size_t index = 0;
   size_t bytes = 0;
+  /// Where it starts within an input, a result or a constant.
+  size_t offset = 0;
 };
 
 /// Runs the tasks from `begin` up to `end`. `operands` holds the addresses of

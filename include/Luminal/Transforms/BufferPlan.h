@@ -19,14 +19,19 @@ struct PlannedBuffer {
     Constant,
     /// The result of a kernel that runs at load.
     Packed,
+    /// A part of an argument or a constant.
+    Slice,
     Arena
   };
   Kind kind;
   /// A value that holds the buffer's contents.
   Value value;
   int64_t bytes = 0;
-  /// The position of an argument or a result, or the offset into the arena.
+  /// The position of an argument or a result, or the offset into the arena or
+  /// into the buffer that a slice is part of.
   int64_t place = 0;
+  /// For a slice, the position of that buffer.
+  unsigned whole = 0;
 };
 
 struct PlannedLaunch {
@@ -45,7 +50,11 @@ struct BufferPlan {
   int64_t arenaBytes = 0;
 };
 
-/// Plans a function of constants and launches of scheduled regions. Buffers
+/// If `op` views a smaller run of consecutive elements of an argument or a
+/// constant, the first one's position. A launch reads such a slice in place.
+std::optional<int64_t> sliceOffset(Operation *op);
+
+/// Plans a function of constants, slices and launches of scheduled regions. Buffers
 /// share arena memory only if no launch needs both.
 FailureOr<BufferPlan> planBuffers(func::FuncOp function,
                                   SymbolTableCollection &symbols);

@@ -27,7 +27,8 @@ def PartitionPass : Pass<"luminal-partition", "::mlir::ModuleOp"> {
   let description = [{
     Cuts each function into regions of about one layer, where the fewest bytes
     are handed on, and names their axes. Regions of the same structure become
-    one. The function keeps only constants and `luminal.launch` ops.
+    one. The function keeps only constants, slices of its arguments and
+    constants, and `luminal.launch` ops.
   }];
   let dependentDialects = ["::mlir::luminal::LuminalDialect"];
 }

@@ -3,6 +3,7 @@
 
 #include "../Subscripts.h"
 #include "AxisNaming.h"
+#include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Prepare.h"
@@ -88,6 +89,11 @@ private:
 
 } // namespace
 
+/// Whether the op's result lies in memory before the function runs.
+static bool isStored(Operation *op) {
+  return isa<ConstantOp>(op) || sliceOffset(op);
+}
+
 Value Partitioner::sourceOf(Value value) const {
   auto found = freeOps.find(value.getDefiningOp());
   return found == freeOps.end() ? value : found->second.source;
@@ -99,7 +105,9 @@ void Partitioner::classify(Operation *op) {
       freeOps[op] = {};
     return;
   }
-  Free copy;
+  if (isStored(op))
+ return;
+ Free copy;
   for (Value operand : op->getOperands()) {
     copy.size += freeOps.lookup(operand.getDefiningOp()).size;
     if (Value source = sourceOf(operand))
@@ -120,7 +128,7 @@ void Partitioner::giveResultsTheirOwnOps() {
     Value value = result.get();
     Operation *op = value.getDefiningOp();
     if (cast<ShapedType>(value.getType()).getNumElements() == 0 ||
-        (op && !isa<ConstantOp>(op) && !freeOps.contains(op) &&
+        (op && !isStored(op) && !freeOps.contains(op) &&
          seen.insert(value).second))
       continue;
     OpBuilder b(op ? op->getNextNode() : &body.back());
@@ -178,6 +186,8 @@ size_t Partitioner::chooseEnd(size_t begin, size_t mostOps) const {
 }
 
 bool Partitioner::isConstant(Value value) {
+ if (sliceOffset(value.getDefiningOp()))
+ value = value.getDefiningOp()->getOperand(0);
   if (auto argument = dyn_cast<BlockArgument>(value))
     return function.getArgAttr(argument.getArgNumber(), kParameterAttr) !=
            nullptr;
@@ -216,7 +226,7 @@ LogicalResult Partitioner::run() {
     classify(&op);
   giveResultsTheirOwnOps();
   for (Operation &op : body) {
-    if (freeOps.contains(&op) || isa<ConstantOp>(op))
+    if (freeOps.contains(&op) || isStored(&op))
       continue;
     for (Value operand : op.getOperands())
       if (auto used = positions.find(sourceOf(operand));

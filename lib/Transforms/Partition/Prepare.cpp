@@ -2,6 +2,7 @@
 
 #include "Luminal/Dialect/Ops.h"
 #include "Luminal/LoopNest/LoopNest.h"
+#include "Luminal/Transforms/BufferPlan.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -58,6 +59,37 @@ static Value expandScatter(OpBuilder &b, ScatterOp scatter) {
   }
   return SumReduceOp::create(
       b, loc, summand, llvm::to_vector(llvm::seq(kept, std::ssize(shape))));
+}
+
+using Slices = DenseMap<std::pair<Value, AffineMap>, Value>;
+
+/// Makes a view of `weights[layer]` read a slice. The layer's number then stays
+/// outside the region, so all layers can share one.
+static void sliceLeadingIndices(ViewOp view, Slices &slices) {
+  Value input = view.getInput();
+  ArrayRef<int64_t> shape = tensorType(input).getShape();
+  SmallVector<AffineExpr> at;
+  for (auto [expr, extent] : llvm::zip(view.getMap().getResults(), shape)) {
+    auto index = dyn_cast<AffineConstantExpr>(expr);
+    if (!index || index.getValue() < 0 || index.getValue() >= extent)
+      break;
+    at.push_back(expr);
+  }
+  size_t fixed = at.size(), rank = shape.size() - fixed;
+  if (fixed == 0 || sliceOffset(view))
+    return;
+  OpBuilder b(view);
+  llvm::append_range(at, b.getMultiDimIdentityMap(rank).getResults());
+  AffineMap map = AffineMap::get(rank, 0, at, b.getContext());
+  Value &slice = slices[{input, map}];
+  if (!slice)
+    slice = ViewOp::create(b, view.getLoc(),
+                           tensorType(input).clone(shape.drop_front(fixed)), input,
+                           map, nullptr, nullptr);
+  if (!sliceOffset(slice.getDefiningOp()))
+    return;
+  view.getInputMutable().set(slice);
+  view.setMap(view.getMap().getSliceMap(fixed, rank));
 }
 
 /// The float sums that `value` is made from without another sum in between,
@@ -122,6 +154,7 @@ LogicalResult luminal::prepareForPartition(func::FuncOp function) {
   if (failed(checkTensorsOnly(function)))
     return failure();
   Block &body = function.front();
+  Slices slices;
   for (Operation &op : body.without_terminator()) {
     OpBuilder b(&op);
     if (isa<ConstantOp, LaunchOp>(op))
@@ -130,8 +163,9 @@ LogicalResult luminal::prepareForPartition(func::FuncOp function) {
       op.getResult(0).replaceAllUsesWith(resultOfNothing(b, &op));
     else if (auto scatter = dyn_cast<ScatterOp>(op))
       scatter.replaceAllUsesWith(expandScatter(b, scatter));
-    else
-      pinComparedSums(&op);
+    else if (auto view = dyn_cast<ViewOp>(op))
+ sliceLeadingIndices(view, slices);
+ else pinComparedSums(&op);
   }
   for (OpOperand &result : body.back().getOpOperands()) {
     if (!isEmpty(result.get()) || result.get().getDefiningOp<ConstantOp>())
