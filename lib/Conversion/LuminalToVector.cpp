@@ -139,7 +139,8 @@ private:
     // Only a memref of bytes can be viewed from an offset.
     for (const PlannedBuffer &buffer : plan.buffers)
       if (buffer.kind == Kind::Slice && buffer.whole < source.getNumArguments())
-        types[buffer.whole] = MemRefType::get({plan.buffers[buffer.whole].bytes}, b.getI8Type());
+        types[buffer.whole] =
+            MemRefType::get({plan.buffers[buffer.whole].bytes}, b.getI8Type());
     types.push_back(MemRefType::get({arenaBytes}, b.getI8Type()));
     auto entry = func::FuncOp::create(b, loc, (prefix + source.getName()).str(),
                                       b.getFunctionType(types, {}));
@@ -169,7 +170,8 @@ private:
     Type type = flatType(part.value.getType());
     if (buffer.kind == Kind::Input || buffer.kind == Kind::Parameter) {
       Value argument = arguments[buffer.place];
-      return argument.getType() == type ? argument : view(type, argument, offset);
+      return argument.getType() == type ? argument
+                                        : view(type, argument, offset);
     }
     if (buffer.kind == Kind::Result)
       return arguments[source.getNumArguments() + buffer.place];
@@ -179,7 +181,8 @@ private:
         library.get(buffer.value.getDefiningOp<ConstantOp>());
     return view(
         type,
-        memref::GetGlobalOp::create(b, loc, global.getType(), global.getName()), offset);
+        memref::GetGlobalOp::create(b, loc, global.getType(), global.getName()),
+        offset);
   }
 
   Value view(Type type, Value bytes, int64_t offset) {

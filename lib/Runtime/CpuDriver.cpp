@@ -61,7 +61,8 @@ public:
         if (operand.space == Space::Arena)
           *next = arena.get() + operand.index + operand.offset;
         else if (operand.space == Space::Constant)
-          *next = held.emplace_back(constants[operand.index]).data() + operand.offset;
+          *next = held.emplace_back(constants[operand.index]).data() +
+                  operand.offset;
         else
           late.push_back({next, operand});
         ++next;
@@ -76,7 +77,8 @@ public:
     for (const auto &[address, operand] : late) {
       const Buffers &buffers = operand.space == Space::Input ? inputs : results;
       // Not writing the same value keeps the line in the other threads' caches.
-      if (void *data = dataOf(*buffers[operand.index]) + operand.offset; *address != data)
+      if (void *data = dataOf(*buffers[operand.index]) + operand.offset;
+          *address != data)
         *address = data;
     }
     pool->run(job, seconds);

@@ -24,7 +24,8 @@ StringRef mlir::luminal::buildId() { return kSourceHash; }
 static std::string symbolName(StringRef key) { return ("kernel_" + key).str(); }
 
 /// Declares `buffer` in `executable`, and says how launches refer to it.
-static FailureOr<runtime::Operand> declare(const PlannedBuffer &buffer, ArrayRef<runtime::Operand> earlier,
+static FailureOr<runtime::Operand> declare(const PlannedBuffer &buffer,
+                                           ArrayRef<runtime::Operand> earlier,
                                            Executable &executable) {
   runtime::Plan &plan = executable.plan;
   auto place = static_cast<size_t>(buffer.place);
@@ -35,7 +36,8 @@ static FailureOr<runtime::Operand> declare(const PlannedBuffer &buffer, ArrayRef
   case Kind::Arena:
     return runtime::Operand{Space::Arena, place, bytes};
   case Kind::Slice:
- return runtime::Operand{earlier[buffer.whole].space, earlier[buffer.whole].index, bytes, place};
+    return runtime::Operand{earlier[buffer.whole].space,
+                            earlier[buffer.whole].index, bytes, place};
   case Kind::Result:
     return runtime::Operand{Space::Result, place, bytes};
   case Kind::Input:
@@ -82,7 +84,8 @@ public:
       plan.results.push_back(toRuntimeType(type));
     std::vector<runtime::Operand> operands;
     for (const PlannedBuffer &buffer : source.buffers) {
-      FailureOr<runtime::Operand> operand = declare(buffer, operands, executable);
+      FailureOr<runtime::Operand> operand =
+          declare(buffer, operands, executable);
       if (failed(operand))
         return failure();
       operands.push_back(*operand);

@@ -1,9 +1,9 @@
 #include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Dialect/Index.h"
 #include "Luminal/Transforms/BufferPlan.h"
-#include "Subscripts.h"
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/Stages.h"
+#include "Subscripts.h"
 
 #include <map>
 #include <set>
@@ -142,7 +142,8 @@ private:
       return addBuffer(Kind::Constant, constant);
     if (std::optional<int64_t> offset = sliceOffset(&op)) {
       Value slice = op.getResult(0);
-      if (failed(addBuffer(Kind::Slice, slice, *offset * elementBytes(elementType(slice)))))
+      if (failed(addBuffer(Kind::Slice, slice,
+                           *offset * elementBytes(elementType(slice)))))
         return failure();
       result.buffers.back().whole = bufferOf.lookup(op.getOperand(0));
       return success();
@@ -191,8 +192,8 @@ private:
     bool atLoad = kernel.getAtLoad() && !isResult &&
                   llvm::none_of(launch.operands, [&](unsigned operand) {
                     if (result.buffers[operand].kind == Kind::Slice)
-   operand = result.buffers[operand].whole;
- Kind kind = result.buffers[operand].kind;
+                      operand = result.buffers[operand].whole;
+                    Kind kind = result.buffers[operand].kind;
                     return kind == Kind::Input || kind == Kind::Result ||
                            kind == Kind::Arena;
                   });

@@ -54,8 +54,8 @@ struct BufferPlan {
 /// constant, the first one's position. A launch reads such a slice in place.
 std::optional<int64_t> sliceOffset(Operation *op);
 
-/// Plans a function of constants, slices and launches of scheduled regions. Buffers
-/// share arena memory only if no launch needs both.
+/// Plans a function of constants, slices and launches of scheduled regions.
+/// Buffers share arena memory only if no launch needs both.
 FailureOr<BufferPlan> planBuffers(func::FuncOp function,
                                   SymbolTableCollection &symbols);
 /// Plans one scheduled region, whose `constants` are the parameters.

@@ -14,8 +14,8 @@ namespace mlir::luminal {
 constexpr StringLiteral kParameterAttr = "luminal.parameter";
 
 /// Moves the work of each function into regions named `@region0`, ..., one per
-/// distinct structure. A function keeps only constants, slices and launches, and each
-/// of its results is a launch result of its own, or an empty constant.
+/// distinct structure. A function keeps only constants, slices and launches,
+/// and each of its results is a launch result of its own, or an empty constant.
 LogicalResult partition(ModuleOp module);
 
 /// Turns the region's terms into an e-graph and applies the rules to it. A

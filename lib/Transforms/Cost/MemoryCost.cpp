@@ -63,7 +63,7 @@ static Footprint footprintOf(ArrayRef<std::pair<double, double>> walks,
                              double elementSize, double memorySize,
                              double line) {
   constexpr int64_t kSetSpan = 4096;
-  constexpr double kWays = 8;
+  constexpr double kWays = 7;
   Footprint print{1, elementSize};
   double reach = elementSize;
   int64_t alignment = kSetSpan;

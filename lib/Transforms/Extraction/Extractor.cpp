@@ -223,14 +223,24 @@ static size_t drawWeighted(ArrayRef<double> weights, std::mt19937_64 &engine) {
   return draw(engine, weights.size());
 }
 
+/// Whether a change to a kernel of `seconds` is worth measuring. The model is
+/// rough about knobs, but reliable about what a further kernel's memory costs.
+static bool isPromising(const Program &before, const Program &after,
+                        double seconds) {
+  double slack = after.entries.size() > before.entries.size() ? 0.1 : 0.8;
+  return std::isfinite(after.seconds) &&
+         after.seconds <= before.seconds + slack * seconds &&
+         llvm::none_of(after.entries, [&](const Program::Entry &entry) {
+           return entry.kernel->hasIdleKnob &&
+                  entry.kernel.get() != before.find(entry.root);
+         });
+}
+
 std::vector<Candidate> Extractor::neighbours(const Candidate &parent,
                                              ArrayRef<double> weights,
                                              unsigned count,
                                              std::mt19937_64 &random) {
   constexpr unsigned kTriesEach = 8;
-  /// A change that is modelled to add this many times its kernel's time is no
-  /// neighbour worth measuring.
-  constexpr double kHopeless = 0.6;
   State from{parent.choices, {}};
   from.program = Program::build(impl->graph, from.choices);
   SmallVector<double> runWeights;
@@ -247,14 +257,7 @@ std::vector<Candidate> Extractor::neighbours(const Candidate &parent,
     const Program::Entry &entry =
         from.program.entries[drawWeighted(runWeights, random)];
     State next = impl->mutate(from, entry, random);
-    if (next.program.seconds <=
-            from.program.seconds + kHopeless * entry.kernel->seconds &&
-        std::isfinite(next.program.seconds) &&
-        llvm::none_of(next.program.entries,
-                      [&](const Program::Entry &e) {
-                        return e.kernel->hasIdleKnob &&
-                               e.kernel.get() != from.program.find(e.root);
-                      }) &&
+    if (isPromising(from.program, next.program, entry.kernel->seconds) &&
         seen.insert(next.program.fingerprint()).second)
       found.push_back(impl->assemble(next));
   }

@@ -49,6 +49,7 @@ private:
 
   Value use(const Step &step, const Step *user, const Path &loops);
   Value packed(const Step &step, const Path &loops);
+  DigitSet transposedDigits(const Step &step, const Path &loops);
   Value stored(const Step &step, const Step *user, const Path &loops);
   size_t place(Topic topic, const Step &step, const Path &loops,
                std::optional<size_t> usual);
@@ -235,8 +236,23 @@ Value KernelBuilder::packed(const Step &step, const Path &loops) {
   return load(step, packing, layout.type, layout.subscripts, {});
 }
 
+/// If `step` reads memory against the grain of the lanes, the digits along
+/// which that memory is contiguous.
+DigitSet KernelBuilder::transposedDigits(const Step &step, const Path &loops) {
+  SmallVector<AffineExpr> subscripts;
+  if (auto leaf = dyn_cast_or_null<LoadOp>(step.node))
+    llvm::append_range(subscripts, leaf.getSubscripts().getResults());
+  else if (!step.node)
+    subscripts = plan.layoutOf(*step.stored).subscripts;
+  if (subscripts.empty() || loops.back().loop.mapping != Mapping::Lanes)
+    return {};
+  DigitSet grain = DigitSet::of(subscripts.back());
+  return grain.contains(loops.back().loop.digit) ? DigitSet() : grain;
+}
+
 /// By default a value is stored if it would be computed again, in the innermost
-/// loop where that repeats no work. So is a load that vectors reread in a sum.
+/// loop where that repeats no work. So is a load that vectors reread in a sum,
+/// and a block of a transposed load.
 Value KernelBuilder::stored(const Step &step, const Step *user,
                             const Path &loops) {
   const TermClass &term = *step.term;
@@ -257,6 +273,15 @@ Value KernelBuilder::stored(const Step &step, const Step *user,
   else
     usual = step.sharedAcross || repeats(loops);
 
+  DigitSet grain = transposedDigits(step, loops);
+  auto isBlock = [](OpenLoop open) { return open.loop.digit.level == 1; };
+  if (!usual && llvm::any_of(loops, [&](OpenLoop open) {
+        return isBlock(open) && !open.hidden && grain.contains(open.loop.digit);
+      })) {
+    usual = true;
+    fit = countUntil(loops, isBlock);
+  }
+
   size_t kept = place(Topic::Store, step, loops,
                       usual ? std::optional(fit) : std::nullopt);
   if (kept >= loops.size() ||
@@ -273,6 +298,9 @@ Value KernelBuilder::stored(const Step &step, const Step *user,
       digits.insert(loop.digit);
     tile = tiling.order(digits);
   }
+  // Each line of a transposed load is used up before the next is fetched.
+  std::ranges::stable_partition(
+      tile, [&](TileDigit loop) { return !grain.contains(loop.digit); });
   tiling.mapToRegisters(tile);
   Operation *offer = onlyFlat(tile) ? term.offer(Memory::Register) : nullptr;
   offer = offer ? offer : term.offer(Memory::Cache);

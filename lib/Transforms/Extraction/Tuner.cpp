@@ -89,12 +89,13 @@ SmallVector<Tuner::Setting> Tuner::starts() {
     std::string flat = key(Topic::Flat, lanes);
     add({{flat, nearestFlat(plain, lanes, onLanes(4))}});
     add({{flat, nearestFlat(plain, lanes, onLanes(1))}});
-    // A transpose touches each line several times, unless it goes by squares.
+    // A transpose touches each line several times, unless it goes by blocks.
     if (plain.heldAxes.empty())
       for (unsigned rows : longest(plain.axes))
         if (rows != lanes)
           add({{flat, nearestFlat(plain, lanes, onLanes(2))},
-               {key(Topic::Block, rows), 16}});
+               {key(Topic::Block, rows), 32},
+               {key(Topic::Block, lanes), 16}});
     for (unsigned rows : longest(plain.heldAxes)) {
       if (rows == lanes)
         continue;

@@ -106,8 +106,8 @@ void Partitioner::classify(Operation *op) {
     return;
   }
   if (isStored(op))
- return;
- Free copy;
+    return;
+  Free copy;
   for (Value operand : op->getOperands()) {
     copy.size += freeOps.lookup(operand.getDefiningOp()).size;
     if (Value source = sourceOf(operand))
@@ -186,8 +186,8 @@ size_t Partitioner::chooseEnd(size_t begin, size_t mostOps) const {
 }
 
 bool Partitioner::isConstant(Value value) {
- if (sliceOffset(value.getDefiningOp()))
- value = value.getDefiningOp()->getOperand(0);
+  if (sliceOffset(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
   if (auto argument = dyn_cast<BlockArgument>(value))
     return function.getArgAttr(argument.getArgNumber(), kParameterAttr) !=
            nullptr;

@@ -84,8 +84,8 @@ static void sliceLeadingIndices(ViewOp view, Slices &slices) {
   Value &slice = slices[{input, map}];
   if (!slice)
     slice = ViewOp::create(b, view.getLoc(),
-                           tensorType(input).clone(shape.drop_front(fixed)), input,
-                           map, nullptr, nullptr);
+                           tensorType(input).clone(shape.drop_front(fixed)),
+                           input, map, nullptr, nullptr);
   if (!sliceOffset(slice.getDefiningOp()))
     return;
   view.getInputMutable().set(slice);
@@ -164,8 +164,9 @@ LogicalResult luminal::prepareForPartition(func::FuncOp function) {
     else if (auto scatter = dyn_cast<ScatterOp>(op))
       scatter.replaceAllUsesWith(expandScatter(b, scatter));
     else if (auto view = dyn_cast<ViewOp>(op))
- sliceLeadingIndices(view, slices);
- else pinComparedSums(&op);
+      sliceLeadingIndices(view, slices);
+    else
+      pinComparedSums(&op);
   }
   for (OpOperand &result : body.back().getOpOperands()) {
     if (!isEmpty(result.get()) || result.get().getDefiningOp<ConstantOp>())
