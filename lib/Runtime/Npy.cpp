@@ -124,7 +124,7 @@ private:
 };
 
 /// Fills `tensor` from elements whose first dimension varies fastest.
-void copyTransposed(const char *source, const Tensor &tensor) {
+void copyTransposed(std::string_view source, const Tensor &tensor) {
   const std::vector<int64_t> &shape = tensor.shape();
   size_t width = byteWidth(tensor.element()), bytes = tensor.bytes();
   std::vector<int64_t> position(shape.size());
@@ -133,7 +133,7 @@ void copyTransposed(const char *source, const Tensor &tensor) {
     strides.push_back(strides.back() * extent);
   size_t from = 0;
   for (size_t to = 0; to < bytes; to += width) {
-    std::memcpy(tensor.data() + to, source + from, width);
+    std::memcpy(tensor.data() + to, &source[from], width);
     for (size_t d = shape.size(); d-- > 0;) {
       from += strides[d];
       if (++position[d] < shape[d])
@@ -156,7 +156,7 @@ Result<Tensor> decodeElements(const Header &header, std::string_view data) {
   if (!tensor)
     return Error{"is too large: " + tensor.error().message};
   if (header.fortranOrder)
-    copyTransposed(data.data(), *tensor);
+    copyTransposed(data, *tensor);
   else
     std::memcpy(tensor->data(), data.data(), bytes);
   size_t width = byteWidth(header.type.element);

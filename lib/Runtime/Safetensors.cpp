@@ -24,6 +24,11 @@ Json parseJson(std::string_view text) {
   return Json::parse(text, nullptr, /*allow_exceptions=*/false);
 }
 
+Error tensorError(const std::string &path, const std::string &name,
+                  const std::string &reason) {
+  return {"'" + path + "', tensor '" + name + "': " + reason};
+}
+
 /// The member `key`, if `object` has it and it is a list of sizes.
 std::optional<std::vector<int64_t>> sizesIn(const Json &object,
                                             const char *key) {
@@ -94,8 +99,7 @@ Result<NamedTensors> decodeFile(const os::MappedFile &file,
   for (const auto &[name, entry] : header.items()) {
     Result<Tensor> tensor = decodeEntry(file, sizeof(length) + length, entry);
     if (!tensor)
-      return Error{"'" + path + "', tensor '" + name +
-                   "': " + tensor.error().message};
+      return tensorError(path, name, tensor.error().message);
     tensors[name] = *tensor;
   }
   return tensors;
@@ -132,8 +136,8 @@ Result<NamedTensors> decodeIndex(std::string_view text,
     }
     auto tensor = shard->second.find(name);
     if (tensor == shard->second.end())
-      return Error{"'" + shardPath + "' lacks the tensor '" + name +
-                   "' that its index promises"};
+      return tensorError(shardPath, name,
+                         "the index lists it, but it is absent");
     tensors.insert(*tensor);
   }
   return tensors;

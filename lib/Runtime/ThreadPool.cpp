@@ -200,7 +200,7 @@ private:
     int64_t end = first + step.tasks;
     for (int64_t i = 0; i < size && done < end; ++i) {
       int64_t count = drain(job, step, first, (self + i) % size, self);
-      if (count && (done += count) == end)
+      if (count && done.fetch_add(count) + count == end)
         progress.notify();
     }
   }

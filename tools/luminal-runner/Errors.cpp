@@ -5,6 +5,7 @@
 #include "llvm/Support/Format.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <csignal>
 #include <new>
 
 namespace mlir::luminal::runner {
@@ -33,6 +34,19 @@ std::string countOf(int64_t count, StringRef noun) {
 [[noreturn]] static void exitWith(const char *kind, const char *reason) {
   llvm::errs() << "luminal-runner: " << kind << ": " << reason << "\n";
   std::_Exit(1);
+}
+
+void failOnCrash(const Twine &message, function_ref<void()> work) {
+  // The heap may be broken by then, so the handler must not allocate.
+  static std::string text;
+  text = printable(message.str());
+  auto handleCrashes = [](void (*handler)(int)) {
+    for (int number : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP})
+      std::signal(number, handler);
+  };
+  handleCrashes([](int) { exitWith("error", text.c_str()); });
+  work();
+  handleCrashes(SIG_DFL);
 }
 
 void installFatalErrorHandlers() {

@@ -37,6 +37,9 @@ FailureOr<T> orFail(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+/// Runs `work`, and exits with 1 and `message` if that crashes.
+void failOnCrash(const Twine &message, function_ref<void()> work);
+
 /// Makes lack of memory and LLVM's fatal errors exit with 1 and a message.
 void installFatalErrorHandlers();
 

@@ -10,7 +10,6 @@
 #include "mlir/InitAllExtensions.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::luminal::runner {
@@ -138,15 +137,9 @@ LogicalResult Source::parse(const std::string &path) {
   buffers->AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(contents, fileName), llvm::SMLoc());
   // MLIR's reader trusts its input more than it should.
-  llvm::CrashRecoveryContext::Enable();
-  bool survived = llvm::CrashRecoveryContext().RunSafely([&] {
+  failOnCrash("'" + path + "' is damaged, and MLIR cannot read it", [&] {
     module = parseSourceFile<ModuleOp>(buffers, ParserConfig(&context));
   });
-  llvm::CrashRecoveryContext::Disable();
-  if (!survived) {
-    (void)fail("'" + path + "' is damaged, and MLIR cannot read it");
-    std::_Exit(1);
-  }
   if (!module && binary)
     return fail("cannot read '" + path + "' as bytecode");
   return success(static_cast<bool>(module));

@@ -152,7 +152,7 @@ TEST_F(TensorFiles, BadShardIndices) {
   ASSERT_TRUE(writeSafetensors(path("shard"), {}));
   const std::pair<std::string, std::string> cases[] = {
       {R"({"weight_map": {"w": "absent"}})", "absent': No such file"},
-      {R"({"weight_map": {"w": "shard"}})", "lacks the tensor 'w'"},
+      {R"({"weight_map": {"w": "shard"}})", "tensor 'w': the index lists it"},
       {R"({"weight_map": {"w": "index"}})", "is not a safetensors file"},
       {R"({"weight_map": {"w": 1}})", "nor a shard index"},
       {R"({"layers": 12})", "nor a shard index"}};
