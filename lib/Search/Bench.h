@@ -49,6 +49,12 @@ struct Trial {
   Outcome outcome;
 };
 
+/// The kernels of one run.
+inline int64_t countKernels(const Candidate &candidate) {
+  return llvm::count_if(candidate.region.get().getOps<KernelOp>(),
+                        [](KernelOp kernel) { return !kernel.getAtLoad(); });
+}
+
 /// Measures the candidates of one region.
 class Bench {
 public:

@@ -12,6 +12,19 @@ constexpr unsigned kDrawn = 24;
 /// Draws in a row that give nothing new before the search gives up.
 constexpr unsigned kPatience = 8;
 
+/// The best trial with fewer kernels than the incumbent, if it is in reach. A
+/// cut is one step, but the tiles that make it needless are several, so such a
+/// program needs a search of its own to catch up.
+static const Trial *findFusedRival(ArrayRef<const Trial *> ranking) {
+  constexpr double kReach = 2.5;
+  const Trial &incumbent = *ranking.front();
+  for (const Trial *trial : ranking)
+    if (countKernels(trial->candidate) < countKernels(incumbent.candidate) &&
+        trial->outcome.seconds < kReach * incumbent.outcome.seconds)
+      return trial;
+  return nullptr;
+}
+
 namespace {
 
 class LocalSearch : public Strategy {
@@ -61,6 +74,8 @@ private:
     for (size_t i = 1; i < ranking.size(); ++i) {
       const Trial &trial = *ranking[i];
       if (trial.ordinal < firstOfBatch ||
+          countKernels(trial.candidate) !=
+              countKernels(ranking.front()->candidate) ||
           trial.outcome.seconds >= parentSeconds)
         continue;
       Choices choices = ranking.front()->candidate.choices;
@@ -81,7 +96,11 @@ private:
     unsigned count = kDrawn << std::min(attempt, 2U);
     if (ranking.empty())
       return extractor.neighbours(start, start.kernelSeconds, count, random);
-    const Trial &parent = *ranking[drawRank(ranking.size(), attempt ? 70 : 25)];
+    const Trial *fused = findFusedRival(ranking);
+    bool staysFused = fused && attempt == 0 && random() % 5 < 2;
+    const Trial &parent =
+        staysFused ? *fused
+                   : *ranking[drawRank(ranking.size(), attempt ? 70 : 25)];
     // A cached winner may not be what its choices give in this build.
     const Candidate &base = parent.ordinal ? parent.candidate : start;
     ArrayRef<double> weights = parent.outcome.kernelSeconds;
@@ -89,7 +108,13 @@ private:
       weights = base.kernelSeconds;
     parentChoices = base.choices;
     parentSeconds = parent.outcome.seconds;
-    return extractor.neighbours(base, weights, count, random);
+    std::vector<Candidate> pool =
+        extractor.neighbours(base, weights, count, random);
+    if (staysFused)
+      llvm::erase_if(pool, [&](const Candidate &candidate) {
+        return countKernels(candidate) > countKernels(base);
+      });
+    return pool;
   }
 
   /// Mostly the cheapest by the model, but every fourth from anywhere in the

@@ -9,7 +9,8 @@ using namespace mlir::luminal;
 /// Runners-up that are measured again, if they are at most this much slower.
 constexpr size_t kFinalists = 3;
 constexpr double kFinalistMargin = 1.08;
-/// Trials further down the ranking are forgotten, to bound memory.
+/// Trials further down the ranking are forgotten, to bound memory, unless they
+/// have fewer kernels than all above them.
 constexpr size_t kRemembered = 64;
 
 /// Seconds, raised by about the noise of a measurement for each doubling of the
@@ -39,8 +40,12 @@ std::vector<Trial *> Tournament::rank() {
            std::tie(b.first, b.second->ordinal);
   });
   std::vector<Trial *> ranking;
+  int64_t fewest = INT64_MAX;
   for (Trial *trial : llvm::make_second_range(scored)) {
-    if (ranking.size() < kRemembered)
+    int64_t kernels = countKernels(trial->candidate);
+    bool isLeanest = kernels < fewest;
+    fewest = std::min(fewest, kernels);
+    if (ranking.size() < kRemembered || isLeanest)
       ranking.push_back(trial);
     else
       trial->candidate = {};
