@@ -219,7 +219,8 @@ Array ArrayBuilder::broadcast(const Array &array, ArrayRef<int64_t> shape) {
 /// Takes the parts of `index` from `budget`, and tells whether any is left.
 static bool spend(const Index &index, int &budget) {
   return llvm::all_of(index.parts(), [&](const Index::Part &part) {
-    return --budget > 0 && (!part.inner || spend(*part.inner, budget));
+    --budget;
+    return budget > 0 && (!part.inner || spend(*part.inner, budget));
   });
 }
 
