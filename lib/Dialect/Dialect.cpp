@@ -121,6 +121,20 @@ void LuminalDialect::initialize() {
       >();
 }
 
+void LuminalDialect::stampVersion(Operation *module) {
+  module->setAttr(kVersionAttr, Builder(module).getI64IntegerAttr(kVersion));
+}
+
+LogicalResult LuminalDialect::verifyOperationAttribute(Operation *op,
+                                                       NamedAttribute attr) {
+  auto version = dyn_cast<IntegerAttr>(attr.getValue());
+  if (attr.getName() != kVersionAttr ||
+      (version && version.getValue() == kVersion))
+    return success();
+  return emitError(op->getLoc(), "this IR has version ")
+         << attr.getValue() << ", and this release reads version " << kVersion;
+}
+
 Operation *LuminalDialect::materializeConstant(OpBuilder &builder,
                                                Attribute value, Type type,
                                                Location loc) {

@@ -375,3 +375,8 @@ func.func @f() {
   luminal.launch @r() : () -> ()
   return
 }
+
+// -----
+
+// expected-error @below {{this IR has version 2 : i64, and this release reads version 1}}
+module attributes {luminal.version = 2} {}

@@ -33,8 +33,14 @@ def Luminal_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
   let hasCanonicalizer = 1;
   let extraClassDeclaration = [{
+    /// The format of stored IR, and the module attribute that records it.
+    static constexpr int64_t kVersion = 1;
+    static constexpr ::llvm::StringLiteral kVersionAttr = "luminal.version";
+    static void stampVersion(::mlir::Operation *module);
+
     void registerAttributesAndTypes();
   }];
 }

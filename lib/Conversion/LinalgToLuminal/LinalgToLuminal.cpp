@@ -111,7 +111,8 @@ struct ConvertLinalgToLuminalPass
   }
   void runOnOperation() override {
     if (failed(convertModule(getOperation())))
-      signalPassFailure();
+ return signalPassFailure();
+ LuminalDialect::stampVersion(getOperation());
   }
   LogicalResult convertModule(ModuleOp module);
 };

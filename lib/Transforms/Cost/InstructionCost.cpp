@@ -199,8 +199,9 @@ private:
     };
     double held = copies(statement, isHeld);
     bool isSum = isa<SumReduceOp>(statement.op);
-    double width =
-        statement.buffer->element.getIntOrFloatBitWidth() > 32 ? 3 : 1;
+    bool isWide = statement.buffer->element.getIntOrFloatBitWidth() > 32;
+    // Wide lanes take two vectors, and a narrower summand has to be widened.
+    double width = !isWide ? 1 : statement.buffer->element == elementType(statement.op->getResult(0)) ? 2 : 4;
     step.arithmetic += times * width * (isSum ? 1 : 2);
     double latency = target.arithmeticLatency * (isSum ? 1 : 1.5);
     if (inMemory.contains(statement.buffer)) {
@@ -208,7 +209,7 @@ private:
       addAccess(statement, times, step.stores, step);
       latency *= 2;
     } else {
-      step.live += mostCopies(statement, isHeld);
+      step.live += mostCopies(statement, isHeld) * (isWide && lanesOf(statement) ? 2 : 1);
     }
     if (!isHeld(block))
       step.chain = std::max(step.chain, latency * times / held);

@@ -23,6 +23,10 @@ RegionGraph::RegionGraph(RegionOp region, Target target, RuleSet rules)
     term.element = elementType(eclass);
     term.digits = digitsOf(eclass);
     for (Value node : eclass.getNodes()) {
+      // The graph may have been saturated with more rules than are now allowed.
+      auto rule = node.getDefiningOp()->getAttrOfType<StringAttr>(kRuleAttr);
+      if (rule && !term.nodes.empty() && !this->rules.has(rule))
+        continue;
       auto offer = node.getDefiningOp<ContiguousOp>();
       if (!offer || term.nodes.empty())
         term.nodes.push_back(node.getDefiningOp());

@@ -264,6 +264,7 @@ LogicalResult Partitioner::run() {
 }
 
 LogicalResult luminal::partition(ModuleOp module) {
+  LuminalDialect::stampVersion(module);
   RegionTable table(module);
   for (auto function : module.getOps<func::FuncOp>())
     if (!function.isExternal() && (failed(prepareForPartition(function)) ||
