@@ -246,5 +246,6 @@ LogicalResult mlir::luminal::convertToVector(ModuleOp module,
     EntryEmitter(*output, function, *plan, library).emit();
   }
   module.getBodyRegion().takeBody(output->getBodyRegion());
+  module->removeAttr(LuminalDialect::kVersionAttr);
   return success();
 }

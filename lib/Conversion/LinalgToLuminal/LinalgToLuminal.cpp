@@ -111,8 +111,8 @@ struct ConvertLinalgToLuminalPass
   }
   void runOnOperation() override {
     if (failed(convertModule(getOperation())))
- return signalPassFailure();
- LuminalDialect::stampVersion(getOperation());
+      return signalPassFailure();
+    LuminalDialect::stampVersion(getOperation());
   }
   LogicalResult convertModule(ModuleOp module);
 };

@@ -201,7 +201,11 @@ private:
     bool isSum = isa<SumReduceOp>(statement.op);
     bool isWide = statement.buffer->element.getIntOrFloatBitWidth() > 32;
     // Wide lanes take two vectors, and a narrower summand has to be widened.
-    double width = !isWide ? 1 : statement.buffer->element == elementType(statement.op->getResult(0)) ? 2 : 4;
+    double width =
+        !isWide ? 1
+        : statement.buffer->element == elementType(statement.op->getResult(0))
+            ? 2
+            : 4;
     step.arithmetic += times * width * (isSum ? 1 : 2);
     double latency = target.arithmeticLatency * (isSum ? 1 : 1.5);
     if (inMemory.contains(statement.buffer)) {
@@ -209,7 +213,8 @@ private:
       addAccess(statement, times, step.stores, step);
       latency *= 2;
     } else {
-      step.live += mostCopies(statement, isHeld) * (isWide && lanesOf(statement) ? 2 : 1);
+      step.live += mostCopies(statement, isHeld) *
+                   (isWide && lanesOf(statement) ? 2 : 1);
     }
     if (!isHeld(block))
       step.chain = std::max(step.chain, latency * times / held);
