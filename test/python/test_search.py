@@ -195,9 +195,7 @@ def is_running(pid):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_interrupted_search_leaves_its_progress_and_no_worker(tmp_path, how):
-    with subprocess.Popen(
-        command(tmp_path, "budget=100"), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    with subprocess.Popen(["env", "--default-signal=INT", *command(tmp_path, "budget=100")]) as process:
         try:
             wait_for(lambda: any(tmp_path.glob("schedules/*.schedule")) and header(tmp_path)["seconds"] > 0)
             (worker,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()

@@ -1,6 +1,7 @@
 """Stands in for luminal-worker: passes messages on to it, and spoils some candidates.
 
-usage: faulty_worker.py FAULT CANDIDATE...
+usage: faulty_worker.py FAULT CANDIDATE... [MARKER]
+The fault `stall` happens once, and leaves the file MARKER.
 """
 
 import json
@@ -12,6 +13,7 @@ import struct
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 CHANNEL = 3
 LOAD, RUN = 3, 4
@@ -60,8 +62,8 @@ def main():
                 os.kill(os.getpid(), signal.SIGSEGV)
             if request["kind"] == RUN and fault == "hang":
                 time.sleep(600)
-            if request["kind"] == RUN and fault == "stall" and not os.path.exists(marker := sys.argv[-1]):
-                open(marker, "w").close()
+            if request["kind"] == RUN and fault == "stall" and not (marker := Path(sys.argv[-1])).exists():
+                marker.touch()
                 time.sleep(600)
         send(worker, request)
         send(search, receive(worker))
