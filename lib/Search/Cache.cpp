@@ -127,7 +127,7 @@ void ScheduleCache::store(StringRef key, const Schedule &schedule) {
 void ScheduleCache::remove(StringRef key) const {
   // A file that stays is only checked and dropped again.
   if (!folder.empty())
-    (void)llvm::sys::fs::remove(pathOf(key));
+    std::ignore = llvm::sys::fs::remove(pathOf(key));
 }
 
 namespace {

@@ -246,6 +246,7 @@ Reply Session::run(const Request &request) {
     return fail(Kind::Unavailable, "the candidate or its inputs are missing");
   LoadedCandidate &slot = found->second;
   std::vector<Tensor> tensors;
+  tensors.reserve(slot.inputs.size());
   for (unsigned position : slot.inputs)
     tensors.push_back(experiments[request.inputs]->arguments[position]);
   auto inputs = uploadAll(*device, tensors);
