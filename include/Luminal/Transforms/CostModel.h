@@ -17,7 +17,9 @@ struct KernelCost {
   double bytes = 0;
 };
 
-KernelCost estimateCost(KernelOp kernel, const Target &target);
+/// `programBytes` is what the kernels around this one keep in the last cache.
+KernelCost estimateCost(KernelOp kernel, const Target &target,
+                        double programBytes = 0);
 
 } // namespace mlir::luminal
 

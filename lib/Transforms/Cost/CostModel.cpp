@@ -72,7 +72,7 @@ static void addLimits(KernelOp kernel, KernelCost &cost) {
   }
 }
 
-KernelCost luminal::estimateCost(KernelOp kernel, const Target &target) {
+KernelCost luminal::estimateCost(KernelOp kernel, const Target &target, double programBytes) {
   /// The share of the shorter of issue time and memory time that the longer one
   /// fails to hide.
   constexpr double kExposed = 0.15;
@@ -94,7 +94,7 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target) {
     return cost;
 
   double issue = instructionCycles(nest, counts, target);
-  auto [streaming, waiting] = memoryCycles(nest, counts, target);
+  auto [streaming, waiting] = memoryCycles(nest, counts, target, programBytes);
   double cycles = std::max(issue, streaming) +
                   kExposed * std::min(issue, streaming) + waiting;
   // Code has to be fetched too, and long code crowds the instruction cache.

@@ -187,9 +187,7 @@ static Footprint traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
   return {runs, runs > 0 ? bytes / runs : 0};
 }
 
-MemoryCycles luminal::memoryCycles(const LoopNest &nest,
-                                   const NestCounts &counts,
-                                   const Target &target) {
+MemoryCycles luminal::memoryCycles(const LoopNest &nest, const NestCounts &counts, const Target &target, double programBytes) {
   SmallVector<Access, 8> accesses;
   for (const Statement &statement : nest.statements)
     if (auto access =
@@ -206,11 +204,12 @@ MemoryCycles luminal::memoryCycles(const LoopNest &nest,
         static_cast<double>(cache.bytes / (cache.shared ? target.cores : 1));
     bool isLast = level + 1 == target.caches.size();
     // Data that fits well is still there from the kernel or the run before.
-    if (level > 0 && sets[0] < capacity / 2)
-      break;
+    double around = isLast ? programBytes / static_cast<double>(target.cores) : 0;
+    double missed = level == 0 ? 1 : std::clamp(1.5 * std::max(sets[0], around) / capacity - 0.5, 0.0, 1.0);
+    if (missed == 0)
+      continue;
     Footprint fetched = traffic(accesses, sets, counts, capacity);
-    double rate = isLast ? target.memoryBytesPerCycle
-                         : target.caches[level + 1].bytesPerCycle;
+    double rate = (isLast ? target.memoryBytesPerCycle : target.caches[level + 1].bytesPerCycle) / missed;
     cycles.streaming += fetched.bytes() / rate;
     cycles.waiting += fetched.runs * static_cast<double>(target.lineBytes) /
                       rate * (level ? kFarStart : kNearStart);

@@ -39,8 +39,7 @@ struct MemoryCycles {
   double waiting = 0;
 };
 
-MemoryCycles memoryCycles(const LoopNest &nest, const NestCounts &counts,
-                          const Target &target);
+MemoryCycles memoryCycles(const LoopNest &nest, const NestCounts &counts, const Target &target, double programBytes);
 
 } // namespace mlir::luminal
 

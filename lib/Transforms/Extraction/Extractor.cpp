@@ -37,9 +37,10 @@ public:
 private:
   void tuneRoughly(KernelRoot root, const ScheduledKernel &kernel,
                    Choices &choices);
-  State withRegionChoice(const State &from, const std::string &key,
-                         int64_t answer);
-  void tryCuts(State &state, bool remove);
+  State withRegionChoices(const State &from, const Tuner::Setting &setting);
+  void tryFusing(State &state, ArrayRef<const TermClass *> cuts);
+  void removeCuts(State &state);
+  void splitReductions(State &state);
   void tryLayouts(State &state);
 
   /// What `Tuner::rough` found, by root and by the cuts that bound the kernel.
@@ -64,12 +65,12 @@ void Extractor::Impl::tuneRoughly(KernelRoot root,
   }
 }
 
-/// Changes a cut or a layout, and tunes the kernels that this touches.
-State Extractor::Impl::withRegionChoice(const State &from,
-                                        const std::string &key,
-                                        int64_t answer) {
+/// Changes cuts or layouts, and tunes the kernels that this touches.
+State Extractor::Impl::withRegionChoices(const State &from,
+                                         const Tuner::Setting &setting) {
   State next{from.choices, {}};
-  next.choices[key] = answer;
+  for (const auto &[key, answer] : setting)
+    next.choices[key] = answer;
   Program changed = Program::build(graph, next.choices, &from.program);
   for (const auto &[root, kernel] : changed.entries)
     if (kernel.get() != from.program.find(root))
@@ -78,27 +79,79 @@ State Extractor::Impl::withRegionChoice(const State &from,
   return next;
 }
 
-/// Removes each cut that does not pay. Or adds those that let a reduction with
-/// few results use more cores.
-void Extractor::Impl::tryCuts(State &state, bool remove) {
-  SmallVector<const TermClass *> terms;
-  for (const Program::Entry &entry : state.program.entries) {
-    if (remove && entry.root.term->cut != Cut::Always && !entry.root.result)
-      terms.push_back(entry.root.term);
-    bool idles = entry.kernel->seconds * graph.target.gigahertz * 1e9 >
-                     8 * graph.target.launchCycles &&
-                 !entry.kernel->rules.contains(permit::kParallelize.name);
-    for (const Question &question : entry.kernel->questions)
-      if (!remove && idles && question.topic == Topic::Global &&
-          !question.answer && graph.classes[question.subject].partialAxis())
-        terms.push_back(&graph.classes[question.subject]);
+/// Removes `cuts` together, if that pays. A cut also costs memory and a barrier,
+/// so a near tie goes to the fused program.
+void Extractor::Impl::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
+  constexpr double kNearTie = 0.1;
+  Tuner::Setting setting;
+  double lightSeconds = 0;
+  for (const TermClass *term : cuts) {
+    const ScheduledKernel *kernel = state.program.find(KernelRoot::of(*term));
+    if (!kernel)
+      continue;
+    setting.emplace_back(choiceKey(Topic::Global, term->number), false);
+    lightSeconds += kernel->contracts ? 0 : kernel->seconds;
   }
-  for (const TermClass *term : terms) {
-    State next = withRegionChoice(state, choiceKey(Topic::Global, term->number),
-                                  !remove);
-    // A cut also costs memory, so a tie goes to the fused program.
-    if (next.program.seconds < state.program.seconds * (remove ? 1.001 : 0.95))
-      state = std::move(next);
+  if (setting.empty())
+    return;
+  State next = withRegionChoices(state, setting);
+  if (next.program.seconds <= state.program.seconds + kNearTie * lightSeconds)
+    state = std::move(next);
+}
+
+static bool isRemovable(KernelRoot root) {
+  return root.term->cut != Cut::Always && !root.result;
+}
+
+/// The cuts that serve only the kernel at `position` and each other, short of
+/// contractions. Removing one alone would compute it once for each reader.
+static SmallVector<const TermClass *> privateCuts(const Program &program,
+                                                  size_t position) {
+  SmallVector<const TermClass *> cuts;
+  std::vector<bool> inside(program.entries.size());
+  inside[position] = true;
+  for (size_t i = position; i-- > 0;) {
+    const auto &[root, kernel] = program.entries[i];
+    inside[i] = isRemovable(root) && !kernel->contracts;
+    for (size_t reader = i + 1; reader < inside.size() && inside[i]; ++reader)
+      inside[i] = inside[reader] ||
+                  !llvm::is_contained(program.entries[reader].kernel->inputs,
+                                      KernelInput(root.term));
+    if (inside[i])
+      cuts.push_back(root.term);
+  }
+  return cuts;
+}
+
+void Extractor::Impl::removeCuts(State &state) {
+  const Program first = state.program;
+  for (size_t i = first.entries.size(); i-- > 0;) {
+    const Program::Entry &entry = first.entries[i];
+    if (entry.kernel->contracts || !state.program.find(entry.root))
+      continue;
+    if (auto cuts = privateCuts(first, i); cuts.size() > 1)
+      tryFusing(state, cuts);
+  }
+  for (const Program::Entry &entry : first.entries)
+    if (isRemovable(entry.root))
+      tryFusing(state, entry.root.term);
+}
+
+/// Stores partial results where that lets a long kernel use more cores.
+void Extractor::Impl::splitReductions(State &state) {
+  const Program first = state.program;
+  for (const auto &[root, kernel] : first.entries) {
+    if (kernel->rules.contains(permit::kParallelize.name) ||
+        kernel->seconds * graph.target.gigahertz * 1e9 < 8 * graph.target.launchCycles)
+      continue;
+    for (const Question &question : kernel->questions) {
+      if (question.topic != Topic::Global || question.answer ||
+          !graph.classes[question.subject].partialAxis())
+        continue;
+      State next = withRegionChoices(state, {{question.key, true}});
+      if (next.program.seconds < state.program.seconds - 0.05 * kernel->seconds)
+        state = std::move(next);
+    }
   }
 }
 
@@ -113,7 +166,7 @@ void Extractor::Impl::tryLayouts(State &state) {
         layouts[question.key] = question.options;
   for (const auto &[key, options] : layouts) {
     for (int64_t axis : llvm::drop_begin(options)) {
-      State next = withRegionChoice(state, key, axis);
+      State next = withRegionChoices(state, {{key, axis}});
       if (next.program.seconds < 0.97 * state.program.seconds)
         state = std::move(next);
     }
@@ -129,8 +182,8 @@ State Extractor::Impl::pick() {
   for (const auto &[root, kernel] : state.program.entries)
     tuneRoughly(root, *kernel, state.choices);
   state.program = Program::build(graph, state.choices, &state.program);
-  tryCuts(state, /*remove=*/true);
-  tryCuts(state, /*remove=*/false);
+  removeCuts(state);
+  splitReductions(state);
   tryLayouts(state);
 
   for (const auto &[root, kernel] : state.program.entries) {
@@ -186,7 +239,7 @@ State Extractor::Impl::mutate(const State &parent, const Program::Entry &entry,
       llvm::erase(others, question.answer);
       int64_t answer = others[draw(engine, others.size())];
       if (regionWide)
-        return withRegionChoice(parent, question.key, answer);
+        return withRegionChoices(parent, {{question.key, answer}});
       next.choices[question.key] = answer;
       if (drawFraction(engine) >= kAnotherKnob)
         break;

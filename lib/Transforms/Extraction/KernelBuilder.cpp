@@ -521,9 +521,10 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   if (tiling.reorders())
     kernel.rules.insert(permit::kReorder.name);
   kernel.axes = needs.axes;
+  kernel.contracts = plan.contracts();
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();
   kernel.questions = std::move(answers.questions);
-  kernel.seconds = estimateCost(*kernel.op, graph.target).seconds;
+  kernel.seconds = estimateCost(*kernel.op, graph.target, graph.tensorBytes).seconds;
   return kernel;
 }
 

@@ -35,6 +35,8 @@ struct ScheduledKernel {
   /// The axes that some loop has on lanes, and whether others were meant to be.
   DigitSet onLanes;
   bool hasIdleKnob = false;
+  /// See `KernelPlan::contracts`.
+  bool contracts = false;
 };
 
 ScheduledKernel buildKernel(const RegionGraph &graph, KernelRoot root,

@@ -173,6 +173,18 @@ Layout KernelPlan::output() {
           llvm::to_vector(root.result.getSubscripts().getResults())};
 }
 
+bool KernelPlan::contracts() const {
+  return llvm::any_of(order, [](const Step *step) {
+    if (!step->reduces())
+      return false;
+    const Step *summand = step->operands.front();
+    return !summand->operands.empty() && !summand->reduces() &&
+           llvm::none_of(summand->operands, [&](const Step *operand) {
+             return operand->term->digits == summand->term->digits;
+           });
+  });
+}
+
 Tiling::Needs KernelPlan::needs() {
   Tiling::Needs needs;
   llvm::SetVector<unsigned> axes;

@@ -49,6 +49,8 @@ public:
   /// The classes of the program as it was written, operands first.
   SmallVector<const TermClass *> source;
   SmallVector<StoreOp> results;
+  /// The bytes of the region's arguments and results.
+  double tensorBytes = 0;
 
 private:
   void dropCircularNodes();

@@ -90,12 +90,16 @@ SmallVector<Tuner::Setting> Tuner::starts() {
     add({{flat, nearestFlat(plain, lanes, onLanes(4))}});
     add({{flat, nearestFlat(plain, lanes, onLanes(1))}});
     // A transpose touches each line several times, unless it goes by blocks.
-    if (plain.heldAxes.empty())
-      for (unsigned rows : longest(plain.axes))
-        if (rows != lanes)
-          add({{flat, nearestFlat(plain, lanes, onLanes(2))},
-               {key(Topic::Block, rows), 32},
-               {key(Topic::Block, lanes), 16}});
+    for (unsigned rows : longest(plain.axes)) {
+      if (rows == lanes || !plain.heldAxes.empty())
+        continue;
+      Setting blocks{{flat, nearestFlat(plain, lanes, onLanes(1))},
+               {key(Topic::Block, rows), 64}, {key(Topic::Block, lanes), 32}};
+      apply(blocks);
+      if (!buildKernel(graph, root, choices).op->getOps<ContiguousOp>().empty())
+        add(blocks);
+      reset();
+    }
     for (unsigned rows : longest(plain.heldAxes)) {
       if (rows == lanes)
         continue;
