@@ -8,7 +8,7 @@ from tools import OPT, run
 
 SMALL = edges.CASES + shapes.CASES + dtypes.CASES
 NETWORKS = models.CASES + families.CASES
-LARGE = fusion.CASES + fusion.MORE_THAN_ONE_KERNEL
+LARGE = fusion.CASES
 ALL = SMALL + NETWORKS + LARGE
 
 

@@ -72,7 +72,8 @@ static void addLimits(KernelOp kernel, KernelCost &cost) {
   }
 }
 
-KernelCost luminal::estimateCost(KernelOp kernel, const Target &target, double programBytes) {
+KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
+                                 double programBytes) {
   /// The share of the shorter of issue time and memory time that the longer one
   /// fails to hide.
   constexpr double kExposed = 0.15;

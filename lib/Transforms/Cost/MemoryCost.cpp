@@ -65,15 +65,18 @@ static Footprint footprintOf(ArrayRef<std::pair<double, double>> walks,
   constexpr int64_t kSetSpan = 4096;
   constexpr double kWays = 7;
   Footprint print{1, elementSize};
-  double reach = elementSize;
+  double reach = elementSize, spacing = 0;
   int64_t alignment = kSetSpan;
   for (auto [stride, steps] : walks) {
     double further = reach + stride * (steps - 1);
-    if (print.runs == 1 && stride <= std::max(reach, line)) {
+    if (print.runs == 1 && stride < reach + line) {
       print.runBytes = further;
     } else {
+      int64_t period = std::gcd(kSetSpan, static_cast<int64_t>(stride));
+      if (steps > kWays)
+        spacing = std::max(spacing, static_cast<double>(period) / print.runs);
       print.runs *= std::min(steps, stride < reach ? further / reach : steps);
-      alignment = std::gcd(alignment, static_cast<int64_t>(stride));
+      alignment = std::min(alignment, period);
     }
     reach = further;
   }
@@ -84,9 +87,7 @@ static Footprint footprintOf(ArrayRef<std::pair<double, double>> walks,
       std::ceil(std::min(print.runBytes, memorySize) / line) * line;
   print.runs =
       std::clamp(memorySize / print.runBytes, 1.0, std::max(1.0, print.runs));
-  if (print.runs > kWays)
-    print.crowding =
-        std::max(1.0, static_cast<double>(alignment) / print.runBytes);
+  print.crowding = std::max(1.0, spacing / print.runBytes);
   return print;
 }
 
@@ -158,6 +159,18 @@ static SmallVector<double> workingSets(ArrayRef<Access> accesses,
   return sets;
 }
 
+/// How long the runs of the loop at position `at` look to a prefetcher. It
+/// follows only a few at once, so where a loop extends more, each piece starts
+/// anew.
+static double foreseenBytes(const Access &access, size_t at) {
+  constexpr double kStreams = 16;
+  double bytes = access.footprints[at].runBytes;
+  for (const Footprint &step : ArrayRef(access.footprints).drop_front(at))
+    if (step.runs > kStreams)
+      bytes = std::min(bytes, step.runBytes);
+  return bytes;
+}
+
 /// What comes into a cache of `capacity`.
 static Footprint traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
                          const NestCounts &counts, double capacity) {
@@ -181,13 +194,16 @@ static Footprint traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
     if (own <= known)
       continue;
     bytes += own - known;
-    runs += starts * print.runs * (1 - known / own);
+    runs +=
+        starts * print.bytes() / foreseenBytes(access, at) * (1 - known / own);
     known = own;
   }
   return {runs, runs > 0 ? bytes / runs : 0};
 }
 
-MemoryCycles luminal::memoryCycles(const LoopNest &nest, const NestCounts &counts, const Target &target, double programBytes) {
+MemoryCycles luminal::memoryCycles(const LoopNest &nest,
+                                   const NestCounts &counts,
+                                   const Target &target, double programBytes) {
   SmallVector<Access, 8> accesses;
   for (const Statement &statement : nest.statements)
     if (auto access =
@@ -204,12 +220,19 @@ MemoryCycles luminal::memoryCycles(const LoopNest &nest, const NestCounts &count
         static_cast<double>(cache.bytes / (cache.shared ? target.cores : 1));
     bool isLast = level + 1 == target.caches.size();
     // Data that fits well is still there from the kernel or the run before.
-    double around = isLast ? programBytes / static_cast<double>(target.cores) : 0;
-    double missed = level == 0 ? 1 : std::clamp(1.5 * std::max(sets[0], around) / capacity - 0.5, 0.0, 1.0);
+    double around =
+        isLast ? programBytes / static_cast<double>(target.cores) : 0;
+    double missed =
+        level == 0
+            ? 1
+            : std::clamp(1.5 * std::max(sets[0], around) / capacity - 0.5, 0.0,
+                         1.0);
     if (missed == 0)
       continue;
     Footprint fetched = traffic(accesses, sets, counts, capacity);
-    double rate = (isLast ? target.memoryBytesPerCycle : target.caches[level + 1].bytesPerCycle) / missed;
+    double rate = (isLast ? target.memoryBytesPerCycle
+                          : target.caches[level + 1].bytesPerCycle) /
+                  missed;
     cycles.streaming += fetched.bytes() / rate;
     cycles.waiting += fetched.runs * static_cast<double>(target.lineBytes) /
                       rate * (level ? kFarStart : kNearStart);

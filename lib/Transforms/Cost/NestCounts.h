@@ -39,7 +39,8 @@ struct MemoryCycles {
   double waiting = 0;
 };
 
-MemoryCycles memoryCycles(const LoopNest &nest, const NestCounts &counts, const Target &target, double programBytes);
+MemoryCycles memoryCycles(const LoopNest &nest, const NestCounts &counts,
+                          const Target &target, double programBytes);
 
 } // namespace mlir::luminal
 

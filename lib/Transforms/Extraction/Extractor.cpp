@@ -79,10 +79,11 @@ State Extractor::Impl::withRegionChoices(const State &from,
   return next;
 }
 
-/// Removes `cuts` together, if that pays. A cut also costs memory and a barrier,
-/// so a near tie goes to the fused program.
-void Extractor::Impl::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
-  constexpr double kNearTie = 0.1;
+/// Removes `cuts` together, if that pays. A cut also costs memory and a
+/// barrier, so a near tie goes to the fused program.
+void Extractor::Impl::tryFusing(State &state,
+                                ArrayRef<const TermClass *> cuts) {
+  constexpr double kNearTie = 0.2;
   Tuner::Setting setting;
   double lightSeconds = 0;
   for (const TermClass *term : cuts) {
@@ -142,7 +143,8 @@ void Extractor::Impl::splitReductions(State &state) {
   const Program first = state.program;
   for (const auto &[root, kernel] : first.entries) {
     if (kernel->rules.contains(permit::kParallelize.name) ||
-        kernel->seconds * graph.target.gigahertz * 1e9 < 8 * graph.target.launchCycles)
+        kernel->seconds * graph.target.gigahertz * 1e9 <
+            8 * graph.target.launchCycles)
       continue;
     for (const Question &question : kernel->questions) {
       if (question.topic != Topic::Global || question.answer ||

@@ -524,7 +524,8 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   kernel.contracts = plan.contracts();
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();
   kernel.questions = std::move(answers.questions);
-  kernel.seconds = estimateCost(*kernel.op, graph.target, graph.tensorBytes).seconds;
+  kernel.seconds =
+      estimateCost(*kernel.op, graph.target, graph.tensorBytes).seconds;
   return kernel;
 }
 

@@ -54,8 +54,8 @@ public:
   /// The tensor that the kernel writes.
   Layout output();
   Tiling::Needs needs();
-  /// Whether it reduces a value that varies along more than any of its operands,
-  /// so that its arithmetic outweighs its memory traffic.
+  /// Whether it reduces a value that varies along more than any of its
+  /// operands, so that its arithmetic outweighs its memory traffic.
   bool contracts() const;
 
   /// Operands first.

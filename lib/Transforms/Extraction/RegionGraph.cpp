@@ -47,11 +47,14 @@ RegionGraph::RegionGraph(RegionOp region, Target target, RuleSet rules)
         term.digits == DigitSet::of(store.getSubscripts().getResults()))
       term.result = store;
   }
-  for (ValueRange tensors : {ValueRange(region.getBody()->getArguments()), region.getYielded()})
+  for (ValueRange tensors :
+       {ValueRange(region.getBody()->getArguments()), region.getYielded()})
     for (Value tensor : tensors)
-      tensorBytes += static_cast<double>(cast<ShapedType>(tensor.getType()).getNumElements() * elementBytes(elementType(tensor)));
+      tensorBytes += static_cast<double>(
+          cast<ShapedType>(tensor.getType()).getNumElements() *
+          elementBytes(elementType(tensor)));
   dropCircularNodes();
- chooseCuts();
+  chooseCuts();
 }
 
 SmallVector<const TermClass *, 3>

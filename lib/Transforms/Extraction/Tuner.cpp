@@ -89,12 +89,18 @@ SmallVector<Tuner::Setting> Tuner::starts() {
     std::string flat = key(Topic::Flat, lanes);
     add({{flat, nearestFlat(plain, lanes, onLanes(4))}});
     add({{flat, nearestFlat(plain, lanes, onLanes(1))}});
+    // Passes down columns stay in cache if they take a few columns at a time.
+    if (llvm::is_contained(plain.heldAxes, lanes) && !plain.contracts)
+      for (int64_t vectors : {2, 4, 8})
+        add({{flat, nearestFlat(plain, lanes, onLanes(vectors))},
+             {key(Topic::OuterOrder, lanes), 0}});
     // A transpose touches each line several times, unless it goes by blocks.
     for (unsigned rows : longest(plain.axes)) {
       if (rows == lanes || !plain.heldAxes.empty())
         continue;
       Setting blocks{{flat, nearestFlat(plain, lanes, onLanes(1))},
-               {key(Topic::Block, rows), 64}, {key(Topic::Block, lanes), 32}};
+                     {key(Topic::Block, rows), 64},
+                     {key(Topic::Block, lanes), 32}};
       apply(blocks);
       if (!buildKernel(graph, root, choices).op->getOps<ContiguousOp>().empty())
         add(blocks);
@@ -137,6 +143,10 @@ void Tuner::startFrom(const Setting &start) {
     for (int64_t wanted : {onLanes(2), int64_t{6}})
       attempt({{key(Topic::Flat, axis), nearestFlat(kernel, axis, wanted)}});
   }
+  // Several panels side by side reuse the rows while they are in cache.
+  if (kernel.contracts)
+    for (unsigned axis : kernel.onLanes.axes())
+      attempt({{key(Topic::Block, axis), 4}});
   attempt({{key(Topic::Cores, 0), 0}});
 }
 

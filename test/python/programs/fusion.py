@@ -55,11 +55,7 @@ CASES = [
     Fused("layer_norm_of_batches", layer_norm, [rand(3, 331, 577)]),
     Fused("cosine_similarity", cosine_similarity, [x, x + rand(1021, 769)]),
     Fused("row_distances", lambda a, b: ((a[:, None] - b) ** 2).sum(-1), [rand(211, 67), rand(193, 67)]),
-]
-
-# The cost model prefers several kernels for these, so only their answers are checked.
-MORE_THAN_ONE_KERNEL = [
-    Case("softmax_of_columns", partial(nn.softmax, axis=0), [x]),
-    Case("softmax_of_short_rows", nn.softmax, [rand(100_003, 7)]),
-    Case("causal_softmax", causal_softmax, [rand(5, 397, 397)]),
+    Fused("softmax_of_columns", partial(nn.softmax, axis=0), [x]),
+    Fused("softmax_of_short_rows", nn.softmax, [rand(100_003, 7)]),
+    Fused("causal_softmax", causal_softmax, [rand(5, 397, 397)]),
 ]
