@@ -19,6 +19,15 @@ find_package(Threads REQUIRED)
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter
                     -Wno-missing-field-initializers)
+# libstdc++ 12 warns of a deprecated function in its own std::stable_sort.
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_FLAGS -Werror=deprecated-declarations)
+check_cxx_source_compiles("#include <algorithm>
+  int main() { int a[2] = {}; std::stable_sort(a, a + 2); }" QUIET_STABLE_SORT)
+unset(CMAKE_REQUIRED_FLAGS)
+if(NOT QUIET_STABLE_SORT)
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
 include_directories(include ${PROJECT_BINARY_DIR}/include)
 include(cmake/Luminal.cmake)
 

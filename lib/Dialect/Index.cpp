@@ -71,9 +71,11 @@ void Index::add(const Part &part) {
       return std::tie(a.kind, a.value) < std::tie(b.kind, b.value);
     };
     terms.insert(llvm::upper_bound(terms, part, before), part);
-  } else if ((same->scale += part.scale) == 0) {
-    terms.erase(same);
+    return;
   }
+  same->scale += part.scale;
+  if (same->scale == 0)
+    terms.erase(same);
 }
 
 /// (x floordiv d) * d + x mod d is x, and so is the same sum under a further
