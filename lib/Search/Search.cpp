@@ -288,8 +288,11 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
         const Trial *incumbent = tournament.getIncumbent();
         bool isNew = std::exchange(taken, incumbent) != incumbent;
         hadWinner |= isNew;
-        if (incumbent && isNew)
+        if (incumbent && isNew) {
           takeIncumbent(schedule, tournament, gain);
+          job.statistics.history.push_back(
+              {now() - start, schedule.seconds, incumbent->ordinal});
+        }
         if (incumbent && (isNew || now() > saved + kSaveInterval)) {
           saved = now();
           schedule.allowance = had + std::min(saved - start, due);

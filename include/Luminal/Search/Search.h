@@ -37,6 +37,14 @@ struct SearchOptions {
   std::string worker;
 };
 
+/// A candidate became the best of its region.
+struct Improvement {
+  /// Seconds since the region's search began, and measured seconds of one
+  /// launch.
+  double searchSeconds = 0, runSeconds = 0;
+  int64_t candidate = 0;
+};
+
 /// How one distinct region got its schedule.
 struct RegionStatistics {
   std::string name;
@@ -49,6 +57,8 @@ struct RegionStatistics {
   /// Measured seconds of one launch of the winner and of the cost model's pick;
   /// 0 if never measured.
   double winnerSeconds = 0, pickSeconds = 0;
+  /// In this call alone, from its first candidate that passed to its winner.
+  std::vector<Improvement> history;
 };
 
 struct SearchStatistics {
