@@ -19,8 +19,9 @@ std::string mlir::luminal::kernelKey(KernelOp kernel, StringRef salt) {
     out << '\n';
   };
   NamedAttrList attributes(kernel->getAttrDictionary());
-  for (StringAttr name : {kernel.getAtLoadAttrName(), kernel.getRulesAttrName(),
-                          kernel.getSourcesAttrName()})
+  for (StringAttr name :
+       {kernel.getAtLoadAttrName(), kernel.getRulesAttrName(),
+        kernel.getSourcesAttrName(), kernel.getDerivationAttrName()})
     attributes.erase(name);
   attributes.getDictionary(kernel.getContext()).print(out, state);
   define(kernel.getBody()->getArguments());

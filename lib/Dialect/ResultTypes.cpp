@@ -76,6 +76,16 @@ void CallOp::build(OpBuilder &builder, OperationState &state, Function callee,
   build(builder, state, pointwiseType(element, inputs), callee, inputs);
 }
 
+void SumReduceOp::build(OpBuilder &builder, OperationState &state, Value input,
+                        TileAttr over, ValueRange repair) {
+  SmallVector<Value, 3> operands{input};
+  llvm::append_range(operands, repair);
+  build(builder, state,
+        reducedType(pointwiseType(elementType(input), operands), over), input,
+        repair, DenseI64ArrayAttr(), over, TileAttr(), MemoryAttr(),
+        UnitAttr());
+}
+
 static DigitSet indexDigits(ArrayRef<AffineExpr> indices, ValueRange symbols) {
   DigitSet digits = DigitSet::of(indices);
   for (Value symbol : symbols)

@@ -4,6 +4,7 @@
 #include "Luminal/Dialect/Ops.h"
 
 #include "IndexBounds.h"
+#include "Verifiers.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 
@@ -46,14 +47,14 @@ static LogicalResult verifyType(Operation *op, Type type) {
   return success();
 }
 
-static LogicalResult verifyTypes(Operation *op) {
+LogicalResult luminal::verifyTypes(Operation *op) {
   for (Type type : op->getOperandTypes())
     if (failed(verifyType(op, type)))
       return failure();
   return verifyType(op, op->getResult(0).getType());
 }
 
-static LogicalResult verifyResultType(Operation *op, Type expected) {
+LogicalResult luminal::verifyResultType(Operation *op, Type expected) {
   Type type = op->getResult(0).getType();
   if (type != expected)
     return op->emitOpError("must give ") << expected << ", not " << type;
@@ -250,7 +251,7 @@ LogicalResult CallOp::verify() {
 // Reductions and contiguous
 //===----------------------------------------------------------------------===//
 
-static LogicalResult verifyTile(Operation *op, TileAttr tile) {
+LogicalResult luminal::verifyTile(Operation *op, TileAttr tile) {
   if (!tile)
     return success();
   DigitSet seen;
@@ -265,7 +266,7 @@ static LogicalResult verifyTile(Operation *op, TileAttr tile) {
 
 static LogicalResult verifyTensorReduction(ReduceOp reduce) {
   if (!reduce.getDims() || reduce.getOver() || reduce.getTile() ||
-      reduce.getMemory() || reduce.getThrough())
+      reduce.getMemory() || reduce.getThrough() || !reduce.getRepair().empty())
     return reduce->emitOpError("of a tensor takes `dims` and nothing else");
   auto type = cast<RankedTensorType>(reduce.getInput().getType());
   int64_t previous = -1;
@@ -291,14 +292,23 @@ static LogicalResult verifyTermReduction(ReduceOp reduce) {
       return reduce->emitOpError("must be over consecutive digits of one axis");
     ++next.level;
   }
-  if (digitsOf(reduce.getInput()).depth(next.axis) > next.level)
+  Operation *op = reduce.operator->();
+  auto operands = cast<TermType>(
+      pointwiseType(elementType(reduce.getInput()), op->getOperands()));
+  if (operands.getDigits().depth(next.axis) > next.level)
     return reduce->emitOpError("has an operand that varies along the later "
                                "digit ")
            << axisName(next.axis) << "." << next.level;
-  if (failed(verifyTile(reduce.operator->(), reduce.getTile())))
+  if (failed(verifyTile(op, reduce.getTile())) ||
+      failed(verifyRepair(op, reduce.isSum(), reduce.getRepair())))
     return failure();
-  return verifyResultType(reduce.operator->(),
-                          reducedType(reduce.getInput().getType(), over));
+  ReduceOp below(reduce.getInput().getDefiningOp());
+  if (!reduce.getRepair().empty() &&
+      (over != serialTile(op->getContext(), next.axis, 0, 1) ||
+       reduce.getThrough() || (below && below.getThrough())))
+    return reduce->emitOpError("has a repair, so it must be over one first "
+                               "digit, in a serial loop and without `through`");
+  return verifyResultType(op, reducedType(operands, over));
 }
 
 static LogicalResult verifyReduction(Operation *op) {

@@ -118,7 +118,8 @@ def Luminal_Reduction : NativeOpTrait<"Reduction"> {
   let cppNamespace = "::mlir::luminal";
 }
 
-class Luminal_ReduceOp<string mnemonic, string text, string details>
+class Luminal_ReduceOp<string mnemonic, string text, string details,
+                       dag more = (ins), string moreFormat = "">
     : Luminal_Op<mnemonic, [Pure, Luminal_Reduction]> {
   let summary = text;
   let description = details # [{
@@ -136,30 +137,49 @@ class Luminal_ReduceOp<string mnemonic, string text, string details>
     - (C5) The result is the operand without the reduced dimensions, or with only
       the digits of that axis that come before `over`.
   }];
-  let arguments = (ins Luminal_Value:$input,
-                       OptionalAttr<DenseI64ArrayAttr>:$dims,
-                       OptionalAttr<Luminal_TileAttr>:$over,
-                       OptionalAttr<Luminal_TileAttr>:$tile,
-                       OptionalAttr<Luminal_Memory>:$memory, UnitAttr:$through);
+  let arguments = !con((ins Luminal_Value:$input), more,
+                       (ins OptionalAttr<DenseI64ArrayAttr>:$dims,
+                            OptionalAttr<Luminal_TileAttr>:$over,
+                            OptionalAttr<Luminal_TileAttr>:$tile,
+                            OptionalAttr<Luminal_Memory>:$memory,
+                            UnitAttr:$through));
   let results = (outs Luminal_Value:$result);
-  let builders = [
+  list<OpBuilder> plainBuilders = [
     OpBuilder<(ins "::mlir::Value":$input, "::llvm::ArrayRef<int64_t>":$dims), [{
       build($_builder, $_state, reducedType(input.getType(), dims), input,
-            $_builder.getDenseI64ArrayAttr(dims), {}, {}, {}, UnitAttr());
+            $_builder.getDenseI64ArrayAttr(dims), TileAttr(), TileAttr(),
+            MemoryAttr(), UnitAttr());
     }]>,
     OpBuilder<(ins "::mlir::Value":$input, "TileAttr":$over), [{
       build($_builder, $_state, reducedType(input.getType(), over), input,
-            DenseI64ArrayAttr(), over, {}, {}, UnitAttr());
+            DenseI64ArrayAttr(), over, TileAttr(), MemoryAttr(), UnitAttr());
     }]>];
-  let assemblyFormat = [{
-    $input (`dims` $dims^)? (`over` $over^)? (`tile` $tile^)? (`in` $memory^)?
+  let builders = plainBuilders;
+  let assemblyFormat = "$input " # moreFormat # [{
+    (`dims` $dims^)? (`over` $over^)? (`tile` $tile^)? (`in` $memory^)?
     (`through` $through^)? attr-dict `:` type($input) `->` type($result)
   }];
   let hasFolder = 1;
 }
 
-def Luminal_SumReduceOp : Luminal_ReduceOp<"sum_reduce", "sum along dimensions",
-    "Adds in any order, starting from 0. Narrow floats accumulate in `f32`.">;
+def Luminal_SumReduceOp : Luminal_ReduceOp<"sum_reduce", "sum along dimensions", [{
+    Adds in any order, starting from 0. Narrow floats accumulate in `f32`.
+
+    With `repair(a)` it walks the first digit of an axis in order, and each step
+    sets `sum = sum * a + input`. Such a sum is of `f32` or `f64`, counts the digits
+    of `a` as its operand's, and neither is `through` nor has an operand that is.
+  }], (ins Variadic<Luminal_TermType>:$repair),
+  "(`repair` `(` $repair^ `:` qualified(type($repair)) `)`)?"> {
+  let builders = plainBuilders # [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input,
+        "::mlir::DenseI64ArrayAttr":$dims, "TileAttr":$over, "TileAttr":$tile,
+        "MemoryAttr":$memory, "::mlir::UnitAttr":$through), [{
+      build($_builder, $_state, type, input, ::mlir::ValueRange(), dims, over, tile,
+            memory, through);
+    }]>,
+    OpBuilder<(ins "::mlir::Value":$input, "TileAttr":$over,
+                   "::mlir::ValueRange":$repair)>];
+}
 
 def Luminal_MaxReduceOp : Luminal_ReduceOp<"max_reduce", "maximum along dimensions",
     "Propagates NaN. The maximum of nothing is the type's lowest value, or -inf.">;

@@ -56,6 +56,9 @@ class Luminal_Enum<string name, string summary, list<string> cases>
 def Luminal_Memory : Luminal_Enum<"Memory", "where a value is stored",
     ["Global", "Constant", "Cache", "Register"]>;
 
+def Luminal_ScanKind : Luminal_Enum<"ScanKind", "what a scan accumulates",
+    ["Sum", "Max"]>;
+
 def Luminal_StopReason : Luminal_Enum<"StopReason", "why saturation ended",
     ["Saturated", "Node_Limit", "Iteration_Limit", "Time_Limit"]>;
 

@@ -71,6 +71,8 @@ public:
 
   bool isSum() const { return isa<SumReduceOp>(op); }
   Value getInput() const { return op->getOperand(0); }
+  /// The scale of a repaired sum, or nothing.
+  ValueRange getRepair() const { return op->getOperands().drop_front(); }
   DenseI64ArrayAttr getDims() const {
     return isSum() ? sum().getDimsAttr() : max().getDimsAttr();
   }

@@ -16,5 +16,6 @@ class Luminal_Op<string mnemonic, list<Trait> traits = []>
 include "Luminal/Dialect/ArithmeticOps.td"
 include "Luminal/Dialect/StructuralOps.td"
 include "Luminal/Dialect/RegionOps.td"
+include "Luminal/Dialect/RunningOps.td"
 
 #endif

@@ -45,18 +45,22 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
     The body ends in one `luminal.store`. Its tiles and the digit sizes in
     `axes` fix every loop, so lowering makes no choices. A kernel marked
     `at_load` reads only constants and runs once. With `shared_loops`,
-    independent reductions over the same digit run in one loop. `rules` names
-    the rules that it needed, and `sources` the frontend's ops that it computes.
+    independent reductions over the same digit run in one loop. With `narrowed`,
+    a loop skips the steps at which a test of indices masks all that it adds up;
+    a repair and a `luminal.previous` then see only the steps that run.
+    `rules` names the rules that it needed, `derivation` says what they did, and
+    `sources` names the frontend's ops that it computes.
   }];
   let arguments = (ins Variadic<Luminal_Tensor>:$inputs, Luminal_AxesAttr:$axes,
                        UnitAttr:$at_load, UnitAttr:$shared_loops,
                        OptionalAttr<StrArrayAttr>:$rules,
-                       OptionalAttr<StrArrayAttr>:$sources);
+                       OptionalAttr<StrArrayAttr>:$sources, UnitAttr:$narrowed,
+                       OptionalAttr<DictArrayAttr>:$derivation);
   let results = (outs Luminal_Tensor:$result);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
     (`at_load` $at_load^)? `(` $inputs `)` `axes` `` $axes
-    (`shared_loops` $shared_loops^)? attr-dict
+    (`shared_loops` $shared_loops^)? (`narrowed` $narrowed^)? attr-dict
     `:` functional-type($inputs, $result) $bodyRegion
   }];
   let extraClassDeclaration = [{

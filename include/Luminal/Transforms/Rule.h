@@ -31,7 +31,16 @@ private:
 };
 
 /// Rules run stage by stage, in this order.
-enum class RuleStage : uint8_t { Views, Loops, Global, Constant, Local };
+enum class RuleStage : uint8_t {
+  Views,
+  Algebra,
+  Rebase,
+  Siblings,
+  Loops,
+  Global,
+  Constant,
+  Local
+};
 
 class RewriteRule {
 public:

@@ -520,6 +520,9 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
     kernel.rules.insert(permit::kTile.name);
   if (tiling.reorders())
     kernel.rules.insert(permit::kReorder.name);
+  for (const Step *step : plan.order)
+    if (step->node)
+      kernel.nodes.emplace_back(step->term, step->node);
   kernel.axes = needs.axes;
   kernel.contracts = plan.contracts();
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();

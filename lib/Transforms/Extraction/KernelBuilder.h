@@ -31,6 +31,8 @@ struct ScheduledKernel {
   /// The axes that accumulators can hold, and all its axes.
   SmallVector<unsigned> heldAxes, axes;
   std::set<StringRef> rules;
+  /// The classes that it computes, operands first, each with its chosen node.
+  SmallVector<std::pair<const TermClass *, Operation *>> nodes;
   double seconds = 0;
   /// The axes that some loop has on lanes, and whether others were meant to be.
   DigitSet onLanes;
