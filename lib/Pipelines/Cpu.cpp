@@ -28,6 +28,10 @@ struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
                                         desc("Rules to do without")};
   Option<std::string> cacheDir{*this, "cache-dir",
                                desc("Folder of the cache; none if empty")};
+  Option<std::string> strategy{*this, "strategy", desc("tree, beam or random"),
+                               init(ProfilePassOptions().strategy)};
+  Option<bool> noPrior{*this, "no-prior",
+                       desc("Let measurement alone choose each structure")};
   Option<int64_t> maxCandidates{
       *this, "max-candidates",
       desc("Candidates for each region, in place of the budget")};
@@ -45,6 +49,8 @@ struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
     options.seed = seed;
     llvm::append_range(options.disabledRules, disabledRules);
     options.cacheDir = cacheDir;
+    options.strategy = strategy;
+    options.noPrior = noPrior;
     options.maxCandidates = maxCandidates;
     options.timings = timings;
     options.recordTimings = recordTimings;
@@ -57,9 +63,11 @@ struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
 void mlir::luminal::buildCpuPipeline(OpPassManager &passes,
                                      const ProfilePassOptions &options) {
   buildImportPipeline(passes);
-  passes.addPass(createPartitionPass());
-  // It saturates only the regions that the cache lacks.
-  passes.addPass(createProfilePass(options));
+  // It chooses the borders, and saturates only the regions that the cache
+  // lacks.
+  ProfilePassOptions profile = options;
+  profile.partitions = true;
+  passes.addPass(createProfilePass(profile));
   passes.addPass(createPlanBuffersPass());
   passes.addPass(
       createConvertLuminalToVector({options.target, options.threads}));

@@ -49,6 +49,12 @@ struct Trial {
   Outcome outcome;
 };
 
+/// What a trial that passed is ranked by: its seconds, raised by about the
+/// noise of a measurement for each doubling of the kernels and by less for the
+/// memory between them. One number, unlike a rule for ties, cannot drift
+/// towards slower programs.
+double scoreOf(const Trial &trial);
+
 /// The kernels of one run.
 inline int64_t countKernels(const Candidate &candidate) {
   return llvm::count_if(candidate.region.get().getOps<KernelOp>(),

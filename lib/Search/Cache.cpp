@@ -2,6 +2,7 @@
 
 #include "Luminal/Runtime/OS.h"
 #include "RegionText.h"
+#include "Strategy.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -11,6 +12,8 @@ using namespace mlir::luminal;
 namespace json = llvm::json;
 
 constexpr StringLiteral kScheduleFormat = "luminal-schedule 1";
+constexpr StringLiteral kTreeFormat = "luminal-tree 1";
+constexpr StringLiteral kBordersFormat = "luminal-borders 1";
 
 /// The contents of a regular file. It is copied, since a mapped file that
 /// someone truncates would end the process.
@@ -32,17 +35,27 @@ static runtime::Status writeFile(const std::string &path, StringRef contents) {
   return runtime::os::writeFileAtomically(path, std::string_view(contents));
 }
 
-/// A schedule without its region, and the region's text.
-static std::optional<std::pair<Schedule, std::string>>
-readSchedule(const std::string &path, StringRef key) {
+/// What follows the format line and the checksum, if both are right.
+static std::optional<std::string> readChecked(const std::string &path,
+                                              StringRef expected) {
   std::optional<std::string> contents = readFile(path);
   if (!contents)
     return std::nullopt;
   auto [format, rest] = StringRef(*contents).split('\n');
   auto [checksum, body] = rest.split('\n');
-  if (format != kScheduleFormat || checksum != hashText(body))
+  if (format != expected || checksum != hashText(body))
     return std::nullopt;
-  auto [line, text] = body.split('\n');
+  return body.str();
+}
+
+/// A schedule without its region, and the region's text.
+static std::optional<std::pair<Schedule, std::string>>
+readSchedule(const std::string &path, StringRef key) {
+  std::optional<std::string> body = readChecked(path, kScheduleFormat);
+  if (!body)
+    return std::nullopt;
+
+  auto [line, text] = StringRef(*body).split('\n');
   std::optional<json::Value> header =
       llvm::expectedToOptional(json::parse(line));
   if (!header)
@@ -66,13 +79,62 @@ readSchedule(const std::string &path, StringRef key) {
 
 std::string mlir::luminal::scheduleKey(StringRef regionText,
                                        const SearchOptions &options) {
-  return hashText(
+  std::string text =
       llvm::join_items('\n', regionText, options.target.toJson(),
-                       llvm::join(options.rules.getDisabled(), ",")));
+                       llvm::join(options.rules.getDisabled(), ","));
+  return hashText(options.usesPrior ? text : text + "\nno prior");
 }
 
 std::string ScheduleCache::pathOf(StringRef key) const {
   return (folder + "/schedules/" + key + ".schedule").str();
+}
+
+std::string ScheduleCache::treePathOf(StringRef key) const {
+  return (folder + "/trees/" + key + ".tree").str();
+}
+
+std::string ScheduleCache::bordersPathOf(StringRef key) const {
+  return (folder + "/borders/" + key + ".borders").str();
+}
+
+void ScheduleCache::write(const std::string &path, StringRef format,
+                          StringRef body) {
+  if (folder.empty())
+    return;
+  runtime::Status status =
+      writeFile(path, llvm::join_items('\n', format, hashText(body), body));
+  if (!status && !std::exchange(warned, true))
+    emitWarning(UnknownLoc::get(context))
+        << "cannot write to the cache: " << status.error().message;
+}
+
+std::string ScheduleCache::loadTree(StringRef key) const {
+  if (folder.empty())
+    return {};
+  std::string body = readChecked(treePathOf(key), kTreeFormat).value_or("");
+  auto [build, tree] = StringRef(body).split('\n');
+  return build == buildId() ? tree.str() : "";
+}
+
+void ScheduleCache::storeTree(StringRef key, const Strategy &strategy) {
+  if (std::string tree = folder.empty() ? "" : strategy.save(); !tree.empty())
+    write(treePathOf(key), kTreeFormat,
+          llvm::join_items('\n', buildId(), tree));
+}
+
+std::optional<int64_t> ScheduleCache::loadBorders(StringRef key) const {
+  if (folder.empty())
+    return std::nullopt;
+  std::string body =
+      readChecked(bordersPathOf(key), kBordersFormat).value_or("");
+  int64_t percent = 0;
+  if (StringRef(body).trim().getAsInteger(10, percent))
+    return std::nullopt;
+  return percent;
+}
+
+void ScheduleCache::storeBorders(StringRef key, int64_t percent) {
+  write(bordersPathOf(key), kBordersFormat, std::to_string(percent) + '\n');
 }
 
 std::optional<Schedule> ScheduleCache::load(StringRef key,
@@ -115,13 +177,9 @@ void ScheduleCache::store(StringRef key, const Schedule &schedule) {
                                     {"allowance", schedule.allowance},
                                     {"seconds", schedule.seconds},
                                     {"pick_seconds", schedule.pickSeconds}};
-  RegionOp region = schedule.region.get();
-  std::string body = llvm::formatv("{0}\n{1}\n", header, printRegion(region));
-  runtime::Status status = writeFile(
-      path, llvm::join_items('\n', kScheduleFormat, hashText(body), body));
-  if (!status && !std::exchange(warned, true))
-    emitWarning(UnknownLoc::get(region.getContext()))
-        << "cannot write to the cache: " << status.error().message;
+  write(path, kScheduleFormat,
+        llvm::formatv("{0}\n{1}\n", header, printRegion(schedule.region.get()))
+            .str());
 }
 
 void ScheduleCache::remove(StringRef key) const {

@@ -8,6 +8,8 @@
 
 namespace mlir::luminal {
 
+class Strategy;
+
 /// The best that is known for one region.
 struct Schedule {
   OwningOpRef<RegionOp> region;
@@ -31,7 +33,8 @@ std::string scheduleKey(StringRef regionText, const SearchOptions &options);
 class ScheduleCache {
 public:
   /// Holds nothing if `folder` is empty.
-  explicit ScheduleCache(StringRef folder) : folder(folder) {}
+  ScheduleCache(StringRef folder, MLIRContext *context)
+      : folder(folder), context(context) {}
 
   /// Anything but an intact schedule with the signature of `source` is a miss.
   std::optional<Schedule> load(StringRef key, RegionOp source) const;
@@ -40,10 +43,22 @@ public:
   void store(StringRef key, const Schedule &schedule);
   void remove(StringRef key) const;
 
+  /// What a strategy of this build saved for the region, or nothing.
+  std::string loadTree(StringRef key) const;
+  void storeTree(StringRef key, const Strategy &strategy);
+
+  /// The size of regions that was chosen for a whole program, in percent.
+  std::optional<int64_t> loadBorders(StringRef key) const;
+  void storeBorders(StringRef key, int64_t percent);
+
 private:
   std::string pathOf(StringRef key) const;
+  std::string treePathOf(StringRef key) const;
+  std::string bordersPathOf(StringRef key) const;
+  void write(const std::string &path, StringRef format, StringRef body);
 
   std::string folder;
+  MLIRContext *context;
   bool warned = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include "Luminal/Runtime/Driver.h"
 #include "Luminal/Search/Search.h"
+#include "Luminal/Transforms/Stages.h"
 
 namespace mlir::luminal {
 #define GEN_PASS_DEF_EXTRACTPASS
@@ -13,6 +14,9 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 static void emitRemarks(ModuleOp module, const SearchStatistics &statistics) {
+  if (statistics.regionSize)
+    emitRemark(module.getLoc())
+        << "regions have size " << *statistics.regionSize;
   for (auto [region, entry] :
        llvm::zip(module.getOps<RegionOp>(), statistics.distinctRegions)) {
     InFlightDiagnostic remark = emitRemark(region.getLoc());
@@ -56,7 +60,8 @@ protected:
                          .seed = this->seed,
                          .cacheDir = this->cacheDir,
                          .cacheOnly = this->cacheOnly,
-                         .worker = this->worker};
+                         .worker = this->worker,
+                         .partitions = this->partitions};
   }
 };
 
@@ -79,10 +84,20 @@ struct ProfilePass
     FailureOr<SearchOptions> options = getCommonOptions();
     if (failed(options))
       return signalPassFailure();
+    llvm::Expected<StrategyKind> kind = parseStrategy(strategy);
+    if (!kind) {
+      emitError(getOperation().getLoc(), toString(kind.takeError()));
+      return signalPassFailure();
+    }
+    options->strategy = *kind;
+    options->usesPrior = !noPrior;
     options->budget = budget;
     options->maxCandidates = maxCandidates;
     options->timings = timings;
     options->recordTimings = recordTimings;
+    if (checkCandidates > 0 && std::exchange(options->partitions, false) &&
+        failed(partition(getOperation())))
+      return signalPassFailure();
     if (checkCandidates > 0 && failed(mlir::luminal::checkCandidates(
                                    getOperation(), checkCandidates, *options)))
       return signalPassFailure();

@@ -2,13 +2,10 @@
 
 #include "Luminal/Search/Search.h"
 
-#include "Cache.h"
 #include "Clock.h"
 #include "Luminal/Transforms/Stages.h"
-#include "Progress.h"
+#include "ModuleSearch.h"
 #include "RegionText.h"
-#include "Timings.h"
-#include "Tournament.h"
 #include "WorkerBench.h"
 #include "mlir/IR/Threading.h"
 
@@ -24,84 +21,27 @@ constexpr double kRecheckSeconds = 60;
 /// The longest stretch of search that an interruption can lose.
 constexpr double kSaveInterval = 2;
 
-namespace {
-
-/// One region that needs a schedule.
-struct Job {
-  RegionOp region;
-  int64_t launches = 0;
-  /// The region as it came.
-  std::string source;
-  std::string key;
-  /// Its region is null until there is one.
-  Schedule schedule;
-  RegionStatistics statistics;
-  /// Its part of the budget.
-  double allowance = 0;
-
-  double getWeight() const {
-    return schedule.weight * static_cast<double>(launches);
-  }
-  /// The seconds that it has not had yet.
-  double getDue() const {
-    return allowance > schedule.allowance * (1 + 1e-9)
-               ? allowance - schedule.allowance
-               : 0;
-  }
-};
-
-class ModuleSearch {
-public:
-  ModuleSearch(ModuleOp module, const SearchOptions &options)
-      : module(module), options(options), cache(options.cacheDir),
-        runsHere(!llvm::errorToBool(checkRunsOnHost(options.target))) {}
-
-  FailureOr<SearchStatistics> run();
-
-private:
-  LogicalResult fail(llvm::Error error) {
-    return emitError(module.getLoc()) << toString(std::move(error));
-  }
-  void collectJobs();
-  LogicalResult lookUp(Job &job);
-  void recheck(Job &job);
-  void pick(Job &job) const;
-  LogicalResult spendBudget();
-  LogicalResult search(Job &job, double end, double hardEnd);
-  void observe(Job &job, Step step, const Trial &trial, const Outcome &outcome);
-  void showProgress(Job &job, const Tournament &tournament);
-  int64_t getEvictBytes(const Job &job) const;
-  void finish();
-
-  ModuleOp module;
-  const SearchOptions &options;
-  ScheduleCache cache;
-  bool runsHere;
-  std::vector<Job> jobs;
-  /// The launches of each region, scheduled or not.
-  DenseMap<StringAttr, int64_t> launches;
-  /// The size of all that the launches read and write.
-  int64_t programBytes = 0;
-  std::optional<WorkerProcess> worker;
-  std::optional<Timings> replayed;
-  Timings recorded;
-  ProgressLine progress;
-  double searchStart = 0;
-  SearchStatistics statistics;
-};
-
-} // namespace
-
 static int64_t bytesOf(Type tensor) {
   return static_cast<int64_t>(toRuntimeType(tensor).bytes());
 }
 
-void ModuleSearch::collectJobs() {
+SearchSession::SearchSession(const SearchOptions &options, MLIRContext *context)
+    : options(options),
+      // What a cache holds differs between machines, and replayed times are not
+      // this machine's.
+      cache(options.timings.empty() ? options.cacheDir : "", context),
+      runsHere(!llvm::errorToBool(checkRunsOnHost(options.target))) {}
+
+ModuleSearch::ModuleSearch(ModuleOp module, SearchSession &session,
+                           StringRef prefix)
+    : module(module), session(session), options(session.options),
+      prefix(prefix) {
+  int64_t count = 0;
   DenseSet<Value> counted;
   int64_t largestResult = 0;
   module.walk([&](LaunchOp launch) {
     ++launches[launch.getCalleeAttr().getAttr()];
-    ++statistics.regions;
+    ++count;
     for (Value input : launch.getInputs())
       if (!input.getDefiningOp<LaunchOp>() && counted.insert(input).second)
         programBytes += bytesOf(input.getType());
@@ -111,7 +51,7 @@ void ModuleSearch::collectJobs() {
     largestResult = std::max(largestResult, results);
   });
   // Activations take turns in one arena.
-  programBytes += largestResult * std::min<int64_t>(statistics.regions, 3);
+  programBytes += largestResult * std::min<int64_t>(count, 3);
 
   for (RegionOp region : module.getOps<RegionOp>()) {
     if (region.isScheduled())
@@ -141,47 +81,48 @@ int64_t ModuleSearch::getEvictBytes(const Job &job) const {
 
 /// Checks a winner of another build, and forgets it if it is wrong in this one.
 void ModuleSearch::recheck(Job &job) {
-  if (!worker)
-    worker = llvm::expectedToOptional(WorkerProcess::find(options.worker));
-  if (!worker)
+  if (!session.worker)
+    session.worker =
+        llvm::expectedToOptional(WorkerProcess::find(options.worker));
+  if (!session.worker)
     return;
-  progress.show(("rechecking @" + job.region.getSymName()).str());
-  std::unique_ptr<Bench> bench =
-      createWorkerBench(*worker, {.source = job.source,
-                                  .target = options.target,
-                                  .seed = options.seed,
-                                  .softEnd = now() + kRecheckSeconds / 6,
-                                  .hardEnd = now() + kRecheckSeconds});
+  session.progress.show(("rechecking @" + job.region.getSymName()).str());
+  std::unique_ptr<Bench> bench = createWorkerBench(
+      *session.worker, {.source = job.source,
+                        .target = options.target,
+                        .seed = options.seed,
+                        .softEnd = now() + kRecheckSeconds / 6,
+                        .hardEnd = now() + kRecheckSeconds});
   Trial trial;
   trial.candidate.region = job.schedule.region->clone();
   trial.candidate.seconds = job.schedule.seconds;
   Outcome outcome = bench->run(Step::Final, trial, nullptr);
   if (outcome.passed())
     outcome = bench->run(Step::Hostile, trial, nullptr);
-  progress.clear();
+  session.progress.clear();
   if (outcome.passed()) {
     job.schedule.build = buildId();
-    cache.store(job.key, job.schedule);
+    session.cache.store(job.key, job.schedule);
   } else if (outcome.kind == Outcome::Kind::Rejected) {
-    ++statistics.candidatesRejected;
+    ++session.statistics.candidatesRejected;
     emitWarning(job.region.getLoc())
         << "dropped the cached winner of @" << job.region.getSymName() << ": "
         << outcome.reason;
-    cache.remove(job.key);
+    session.cache.remove(job.key);
     job.schedule = {};
     job.statistics.cached = false;
   }
 }
 
 LogicalResult ModuleSearch::lookUp(Job &job) {
-  if (std::optional<Schedule> found = cache.load(job.key, job.region)) {
+  if (std::optional<Schedule> found = session.cache.load(job.key, job.region)) {
     job.schedule = std::move(*found);
     job.statistics.cached = true;
   }
   if (job.statistics.cached && job.schedule.build != buildId()) {
     if (!job.schedule.isMeasured())
       job.schedule.region = nullptr;
-    else if (runsHere)
+    else if (session.runsHere)
       recheck(job);
   }
   if (options.cacheOnly && !job.statistics.cached)
@@ -190,30 +131,92 @@ LogicalResult ModuleSearch::lookUp(Job &job) {
   return success();
 }
 
-void ModuleSearch::pick(Job &job) const {
-  saturate(job.region, options.rules);
-  Candidate candidate =
-      Extractor(job.region, options.target, options.rules).pick();
-  Schedule &schedule = job.schedule;
-  schedule.region = std::move(candidate.region);
-  schedule.choices = std::move(candidate.choices);
-  schedule.build = buildId();
-  if (schedule.allowance == 0)
-    schedule.weight = std::clamp(candidate.seconds, 1e-9, 1e9);
+static Candidate pick(RegionOp region, const SearchOptions &options) {
+  saturate(region, options.rules);
+  Extractor extractor(region, options.target, options.rules);
+  return options.usesPrior ? extractor.pick() : extractor.start();
+}
+
+LogicalResult ModuleSearch::prepare(double end) {
+  std::vector<std::pair<Job *, Candidate *>> missing, unpicked;
+  for (Job &job : jobs) {
+    if (failed(lookUp(job)))
+      return failure();
+    if (job.schedule.region)
+      continue;
+    auto [entry, isNew] = session.picks.try_emplace(job.key);
+    missing.emplace_back(&job, &entry->second);
+    if (isNew)
+      unpicked.push_back(missing.back());
+  }
+  parallelForEach(module.getContext(), unpicked, [&](auto entry) {
+    if (now() < end)
+      *entry.second = pick(entry.first->region, options);
+  });
+  for (auto [job, candidate] : missing) {
+    if (!candidate->region)
+      continue;
+    Schedule &schedule = job->schedule;
+    schedule.region = candidate->region->clone();
+    schedule.choices = candidate->choices;
+    schedule.build = buildId();
+    job->isNew = true;
+    if (schedule.allowance == 0)
+      schedule.weight = std::clamp(candidate->seconds, 1e-9, 1e9);
+  }
+  std::erase_if(session.picks,
+                [](const auto &entry) { return !entry.second.region; });
+  return success();
+}
+
+LogicalResult ModuleSearch::findWorker() {
+  if (session.replayed || session.worker)
+    return success();
+  llvm::Expected<WorkerProcess> found = WorkerProcess::find(options.worker);
+  if (!found)
+    return emitError(module.getLoc()) << toString(found.takeError());
+  session.worker = std::move(*found);
+  return success();
+}
+
+std::unique_ptr<Bench> ModuleSearch::openBench(Job &job, double end,
+                                               double hardEnd) {
+  if (session.replayed)
+    return session.replayed->replay(prefix + job.region.getSymName().str());
+  return createWorkerBench(*session.worker,
+                           {job.source, options.target, options.seed,
+                            getEvictBytes(job), end, hardEnd});
+}
+
+std::optional<double> ModuleSearch::measure(Job &job, double end) {
+  if (!session.replayed && !session.worker)
+    session.worker =
+        llvm::expectedToOptional(WorkerProcess::find(options.worker));
+  if (!session.replayed && !session.worker)
+    return std::nullopt;
+  Trial trial;
+  trial.candidate.region = job.schedule.region->clone();
+  trial.candidate.seconds = job.schedule.weight;
+  Outcome outcome = openBench(job, end, end)->run(Step::First, trial, nullptr);
+  observe(job, Step::First, trial, outcome);
+  return outcome.passed() ? std::optional(outcome.seconds) : std::nullopt;
 }
 
 void ModuleSearch::observe(Job &job, Step step, const Trial &trial,
                            const Outcome &outcome) {
   StringRef name = job.region.getSymName();
   if (!options.recordTimings.empty())
-    recorded.record(name, trial.ordinal, step, outcome);
+    session.recorded.record(prefix + name.str(), trial.ordinal, step, outcome);
   if (step == Step::First && outcome.kind != Outcome::Kind::Unavailable) {
-    ++statistics.candidatesMeasured;
+    ++session.statistics.candidatesMeasured;
     ++job.statistics.candidatesMeasured;
   }
+  if (step == Step::First && outcome.passed())
+    job.statistics.samples.push_back(
+        {trial.candidate.seconds, outcome.seconds});
   if (outcome.kind == Outcome::Kind::Rejected) {
-    ++statistics.candidatesRejected;
-    progress.clear();
+    ++session.statistics.candidatesRejected;
+    session.progress.clear();
     emitWarning(job.region.getLoc())
         << "rejected candidate " << trial.ordinal << " of @" << name << ": "
         << outcome.reason << " (rules: "
@@ -222,7 +225,7 @@ void ModuleSearch::observe(Job &job, Step step, const Trial &trial,
              !outcome.reason.empty()) {
     // The time stays due, for when the fault is mended.
     job.allowance = 0;
-    progress.clear();
+    session.progress.clear();
     emitWarning(job.region.getLoc())
         << "cannot search @" << name << ": " << outcome.reason;
   }
@@ -231,12 +234,12 @@ void ModuleSearch::observe(Job &job, Step step, const Trial &trial,
 void ModuleSearch::showProgress(Job &job, const Tournament &tournament) {
   std::string text = llvm::formatv("searching @{0}: {1:F0} s, {2} candidates",
                                    job.region.getSymName(), now() - searchStart,
-                                   statistics.candidatesMeasured);
+                                   session.statistics.candidatesMeasured);
   if (tournament.getIncumbent())
     text += llvm::formatv(", best {0:F3} ms, {1:F2}x the first",
                           1e3 * job.schedule.seconds,
                           job.schedule.pickSeconds / job.schedule.seconds);
-  progress.show(text);
+  session.progress.show(text);
 }
 
 /// Makes `schedule` say what `tournament` has found. `gain` is how much faster
@@ -252,6 +255,20 @@ static void takeIncumbent(Schedule &schedule, const Tournament &tournament,
   schedule.pickSeconds = first.passed() ? first.seconds * gain : 0;
 }
 
+static std::unique_ptr<Strategy> createStrategy(StrategyKind kind,
+                                                const StrategySetup &setup) {
+
+  switch (kind) {
+  case StrategyKind::Tree:
+    return createTreeSearch(setup);
+  case StrategyKind::Beam:
+    return createBeamSearch(setup);
+  case StrategyKind::Random:
+    return createRandomSearch(setup);
+  }
+  llvm_unreachable("every kind is handled");
+}
+
 LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
   Schedule &schedule = job.schedule;
   double start = now(), saved = start;
@@ -265,13 +282,11 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
   Extractor extractor(job.region, options.target, options.rules);
   Candidate first = extractor.replay(schedule.choices);
   first.region = schedule.region->clone();
-  std::unique_ptr<Strategy> strategy =
-      createLocalSearch(extractor, first, seed);
-  std::unique_ptr<Bench> bench =
-      replayed ? replayed->replay(job.region.getSymName())
-               : createWorkerBench(*worker,
-                                   {job.source, options.target, options.seed,
-                                    getEvictBytes(job), end, hardEnd});
+  std::string tree =
+      schedule.isMeasured() ? session.cache.loadTree(job.key) : "";
+  std::unique_ptr<Strategy> strategy = createStrategy(
+      options.strategy, {extractor, first, seed, options.usesPrior, tree});
+  std::unique_ptr<Bench> bench = openBench(job, end, hardEnd);
 
   Tournament::Limits limits;
   if (options.maxCandidates)
@@ -283,7 +298,8 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
   const Trial *taken = nullptr;
   bool hadWinner = false;
   Tournament tournament(
-      *bench, limits, [&](Step step, const Trial &trial, const Outcome &what) {
+      *bench, *strategy, limits,
+      [&](Step step, const Trial &trial, const Outcome &what) {
         observe(job, step, trial, what);
         const Trial *incumbent = tournament.getIncumbent();
         bool isNew = std::exchange(taken, incumbent) != incumbent;
@@ -296,28 +312,30 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
         if (incumbent && (isNew || now() > saved + kSaveInterval)) {
           saved = now();
           schedule.allowance = had + std::min(saved - start, due);
-          cache.store(job.key, schedule);
+          session.cache.store(job.key, schedule);
+          session.cache.storeTree(job.key, *strategy);
         }
         showProgress(job, tournament);
       });
-  tournament.run(std::move(first), *strategy);
-  progress.clear();
+  tournament.run(std::move(first));
+  session.progress.clear();
 
   if (const Trial *winner = tournament.getIncumbent()) {
     job.statistics.winner = winner->ordinal;
+    session.cache.storeTree(job.key, *strategy);
     return success();
   }
   if (!hadWinner &&
       tournament.getFirst().outcome.kind != Outcome::Kind::Rejected)
     return success();
-  cache.remove(job.key);
+  session.cache.remove(job.key);
   return emitError(job.region.getLoc())
          << "no candidate of @" << job.region.getSymName()
          << " passed its check";
 }
 
 LogicalResult ModuleSearch::spendBudget() {
-  bool hasClock = !replayed && !options.maxCandidates;
+  bool hasClock = session.hasClock();
   double weights = 0, dues = 0;
   for (const Job &job : jobs)
     weights += job.getWeight();
@@ -331,15 +349,11 @@ LogicalResult ModuleSearch::spendBudget() {
   llvm::sort(queue, [](Job *a, Job *b) {
     return std::pair(-a->getWeight(), a) < std::pair(-b->getWeight(), b);
   });
-  if (!queue.empty() && !replayed && !worker) {
-    llvm::Expected<WorkerProcess> found = WorkerProcess::find(options.worker);
-    if (!found)
-      return fail(found.takeError());
-    worker = std::move(*found);
-  }
+  if (!queue.empty() && failed(findWorker()))
+    return failure();
 
   searchStart = now();
-  double end = hasClock ? searchStart + dues : INFINITY;
+  double end = hasClock ? searchStart + dues - session.borderSeconds : INFINITY;
   for (Job *job : queue) {
     // What a region leaves unused goes to those after it.
     double left = end - now(), due = job->getDue();
@@ -353,12 +367,14 @@ LogicalResult ModuleSearch::spendBudget() {
                       std::min(now() + 2 * slice, end) + kGrace)))
       return failure();
     job->schedule.allowance = std::max(job->schedule.allowance, job->allowance);
-    cache.store(job->key, job->schedule);
+    session.cache.store(job->key, job->schedule);
   }
   return success();
 }
 
 void ModuleSearch::finish() {
+  for (int64_t count : llvm::make_second_range(launches))
+    session.statistics.regions += count;
   auto job = jobs.begin();
   for (RegionOp region : module.getOps<RegionOp>()) {
     RegionStatistics entry;
@@ -371,49 +387,53 @@ void ModuleSearch::finish() {
     }
     entry.name = region.getSymName();
     entry.launches = launches[region.getSymNameAttr()];
-    statistics.distinctRegions.push_back(entry);
-    statistics.rulesUsed.merge(rulesOf(region));
+    session.statistics.distinctRegions.push_back(entry);
+    session.statistics.rulesUsed.merge(rulesOf(region));
   }
 }
 
-FailureOr<SearchStatistics> ModuleSearch::run() {
-  if (!std::isfinite(options.budget) || options.budget < 0)
-    return emitError(module.getLoc(), "the budget must be 0 or more seconds");
-  if (options.maxCandidates < 0)
-    return emitError(module.getLoc(), "max-candidates must be 0 or more");
-  if (!options.timings.empty()) {
-    llvm::Expected<Timings> timings = Timings::read(options.timings);
-    if (!timings)
-      return fail(timings.takeError());
-    replayed = std::move(*timings);
-    // What the cache holds differs between machines, and these times are not
-    // this machine's.
-    cache = ScheduleCache("");
-  }
-
-  collectJobs();
-  std::vector<Job *> missing;
-  for (Job &job : jobs) {
-    if (failed(lookUp(job)))
-      return failure();
-    if (!job.schedule.region)
-      missing.push_back(&job);
-  }
-  parallelForEach(module.getContext(), missing, [&](Job *job) { pick(*job); });
-  for (Job *job : missing)
-    cache.store(job->key, job->schedule);
-
-  bool measures = runsHere && (options.budget > 0 || options.maxCandidates);
-  if (!options.cacheOnly && (replayed || measures) && failed(spendBudget()))
+LogicalResult ModuleSearch::run() {
+  if (failed(prepare()))
     return failure();
-  if (!options.recordTimings.empty())
-    if (llvm::Error error = recorded.write(options.recordTimings))
-      return fail(std::move(error));
+  for (Job &job : jobs)
+    if (job.isNew)
+      session.cache.store(job.key, job.schedule);
+  if (session.measures() && failed(spendBudget()))
+    return failure();
   finish();
-  return std::move(statistics);
+  return success();
 }
 
 FailureOr<SearchStatistics>
 mlir::luminal::scheduleModule(ModuleOp module, const SearchOptions &options) {
-  return ModuleSearch(module, options).run();
+  auto fail = [&](llvm::Error error) {
+    return emitError(module.getLoc()) << toString(std::move(error));
+  };
+  if (!std::isfinite(options.budget) || options.budget < 0)
+    return emitError(module.getLoc(), "the budget must be 0 or more seconds");
+  if (options.maxCandidates < 0)
+    return emitError(module.getLoc(), "max-candidates must be 0 or more");
+  SearchSession session(options, module.getContext());
+  if (!options.timings.empty()) {
+    llvm::Expected<Timings> timings = Timings::read(options.timings);
+    if (!timings)
+      return fail(timings.takeError());
+    session.replayed = std::move(*timings);
+  }
+  if ((options.partitions && failed(partitionBySearch(module, session))) ||
+      failed(ModuleSearch(module, session).run()))
+    return failure();
+  if (!options.recordTimings.empty())
+    if (llvm::Error error = session.recorded.write(options.recordTimings))
+      return fail(std::move(error));
+  return std::move(session.statistics);
+}
+
+llvm::Expected<StrategyKind> mlir::luminal::parseStrategy(StringRef name) {
+  constexpr std::array<StringLiteral, 3> kNames = {"tree", "beam", "random"};
+  const auto *found = llvm::find(kNames, name);
+  if (found == kNames.end())
+    return llvm::createStringError("there is no strategy '" + name + "': use " +
+                                   llvm::join(kNames, ", "));
+  return static_cast<StrategyKind>(found - kNames.begin());
 }

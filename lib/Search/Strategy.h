@@ -7,24 +7,48 @@
 
 namespace mlir::luminal {
 
-/// A candidate modelled at more than this many times the best is never built.
+/// A candidate modelled at more than this many times the best is never built,
+/// unless the prior is off.
 constexpr double kHopeless = 100;
+/// Candidates that are built together. It does not follow the machine's cores,
+/// since a replay must propose the same ones everywhere.
+constexpr size_t kBatch = 4;
+/// Moves that the cost model ranks for one batch.
+constexpr unsigned kDrawn = 24;
 
-/// Its answers follow from its seed and the trials alone, never from a clock.
+/// Its answers follow from its setup and the trials alone, never from a clock.
 class Strategy {
 public:
   virtual ~Strategy() = default;
   /// A few programs that it has not given before, or none if it finds no more.
-  /// `ranking` holds the trials that passed, best first. It may give up once
-  /// `isLate` says so.
+  /// They become the next trials, in order. `ranking` holds the trials that
+  /// passed, best first. It may give up once `isLate` says so.
   virtual std::vector<Candidate> propose(ArrayRef<const Trial *> ranking,
                                          function_ref<bool()> isLate) = 0;
+  /// Hears of each trial whose outcome is new.
+  virtual void observe(const Trial &trial) {}
+  /// What a later search can go on from, or nothing.
+  virtual std::string save() const { return {}; }
 };
 
-/// Best-first local search around `start`, which it does not propose. Its first
-/// proposal is the neighbour of `start` with the lowest modelled time.
-std::unique_ptr<Strategy>
-createLocalSearch(Extractor &extractor, const Candidate &start, uint64_t seed);
+struct StrategySetup {
+  Extractor &extractor;
+  /// Trial 0, which is not proposed.
+  const Candidate &start;
+  uint64_t seed = 0;
+  /// Whether modelled times guide the search.
+  bool usesPrior = true;
+  /// What `Strategy::save` gave in an earlier search of this build, if any.
+  StringRef saved;
+};
+
+/// Monte Carlo tree search. With the prior and nothing saved, its first
+/// proposal is the neighbour of the start with the lowest modelled time.
+std::unique_ptr<Strategy> createTreeSearch(const StrategySetup &setup);
+/// Each generation tries a few neighbours of each of the best programs.
+std::unique_ptr<Strategy> createBeamSearch(const StrategySetup &setup);
+/// Programs of the e-graph, drawn with no regard to measurements.
+std::unique_ptr<Strategy> createRandomSearch(const StrategySetup &setup);
 
 } // namespace mlir::luminal
 

@@ -13,10 +13,7 @@ constexpr double kFinalistMargin = 1.08;
 /// have fewer kernels than all above them.
 constexpr size_t kRemembered = 64;
 
-/// Seconds, raised by about the noise of a measurement for each doubling of the
-/// kernels and by less for the memory between them. One number, unlike a rule
-/// for ties, cannot drift towards slower programs.
-static double score(const Trial &trial) {
+double mlir::luminal::scoreOf(const Trial &trial) {
   RegionOp region = trial.candidate.region.get();
   double kernels = 0, bytes = 0;
   for (KernelOp kernel : region.getOps<KernelOp>()) {
@@ -34,7 +31,7 @@ std::vector<Trial *> Tournament::rank() {
   std::vector<std::pair<double, Trial *>> scored;
   for (Trial &trial : trials)
     if (trial.outcome.passed() && trial.candidate.region)
-      scored.emplace_back(&trial == incumbent ? 0 : score(trial), &trial);
+      scored.emplace_back(&trial == incumbent ? 0 : scoreOf(trial), &trial);
   llvm::sort(scored, [](const auto &a, const auto &b) {
     return std::tie(a.first, a.second->ordinal) <
            std::tie(b.first, b.second->ordinal);
@@ -70,21 +67,27 @@ Outcome Tournament::perform(Step step, Trial &trial) {
   return outcome;
 }
 
+void Tournament::announce(Step step, const Trial &trial,
+                          const Outcome &outcome) {
+  strategy.observe(trial);
+  observer(step, trial, outcome);
+}
+
 void Tournament::challenge(Trial &trial) {
-  if (incumbent && score(trial) >= score(*incumbent))
+  if (incumbent && scoreOf(trial) >= scoreOf(*incumbent))
     return;
   Outcome outcome = perform(Step::Hostile, trial);
   if (outcome.passed())
     incumbent = &trial;
   else
     trial.outcome = outcome;
-  observer(Step::Hostile, trial, outcome);
+  announce(Step::Hostile, trial, outcome);
 }
 
 void Tournament::enter(Candidate candidate) {
   Trial &trial =
       trials.emplace_back(Trial{std::ssize(trials), std::move(candidate), {}});
-  observer(Step::First, trial, perform(Step::First, trial));
+  announce(Step::First, trial, perform(Step::First, trial));
   if (trial.outcome.passed())
     challenge(trial);
 }
@@ -93,14 +96,14 @@ void Tournament::runFinals() {
   std::vector<Trial *> ranking = rank();
   for (Trial *trial : ArrayRef(ranking).drop_front().take_front(kFinalists)) {
     if (broken || now() >= limits.lastFinal ||
-        score(*trial) > kFinalistMargin * score(*incumbent))
+        scoreOf(*trial) > kFinalistMargin * scoreOf(*incumbent))
       return;
     Outcome outcome = perform(Step::Final, *trial);
-    observer(Step::Final, *trial, outcome);
-    if (outcome.passed()) {
+    if (outcome.passed())
       trial->outcome = outcome;
+    announce(Step::Final, *trial, outcome);
+    if (outcome.passed())
       challenge(*trial);
-    }
   }
 }
 
@@ -112,11 +115,11 @@ void Tournament::confirmIncumbent() {
   if (outcome.kind != Outcome::Kind::Rejected)
     return;
   incumbent = nullptr;
-  observer(Step::Final, winner, outcome);
+  announce(Step::Final, winner, outcome);
   for (Trial *trial : rank()) {
     outcome = perform(Step::Final, *trial);
     if (outcome.kind == Outcome::Kind::Rejected)
-      observer(Step::Final, *trial, outcome);
+      announce(Step::Final, *trial, outcome);
     else
       challenge(*trial);
     if (incumbent || broken)
@@ -124,7 +127,7 @@ void Tournament::confirmIncumbent() {
   }
 }
 
-void Tournament::run(Candidate first, Strategy &strategy) {
+void Tournament::run(Candidate first) {
   enter(std::move(first));
   while (!isOver()) {
     std::vector<Trial *> ranking = rank();

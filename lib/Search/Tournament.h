@@ -19,11 +19,12 @@ public:
   /// Hears of each step once it has had its effect.
   using Observer = std::function<void(Step, const Trial &, const Outcome &)>;
 
-  Tournament(Bench &bench, Limits limits, Observer observer)
-      : bench(bench), limits(limits), observer(std::move(observer)) {}
+  Tournament(Bench &bench, Strategy &strategy, Limits limits, Observer observer)
+      : bench(bench), strategy(strategy), limits(limits),
+        observer(std::move(observer)) {}
 
-  /// Tries `first`, and then what `strategy` proposes.
-  void run(Candidate first, Strategy &strategy);
+  /// Tries `first`, and then what the strategy proposes.
+  void run(Candidate first);
 
   /// The best candidate that has passed every check so far, or null.
   const Trial *getIncumbent() const { return incumbent; }
@@ -35,6 +36,7 @@ private:
   /// Makes `trial` the incumbent if it is better and passes the hostile check.
   void challenge(Trial &trial);
   Outcome perform(Step step, Trial &trial);
+  void announce(Step step, const Trial &trial, const Outcome &outcome);
   void runFinals();
   /// Checks the incumbent on the points that later candidates have added to the
   /// reference, and falls back on runners-up if it fails.
@@ -42,6 +44,7 @@ private:
   std::vector<Trial *> rank();
 
   Bench &bench;
+  Strategy &strategy;
   Limits limits;
   Observer observer;
   std::deque<Trial> trials;

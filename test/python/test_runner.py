@@ -408,7 +408,7 @@ def test_truncated_bytecode(tmp_path):
 # Reports and timing.
 
 KEYS = {"version", "kernels", "arena_bytes", "regions", "distinct_regions"}
-KEYS |= {"candidates_measured", "candidates_rejected", "rules_used", "compile_s"}
+KEYS |= {"candidates_measured", "candidates_rejected", "rules_used", "compile_s", "samples", "region_size"}
 
 
 def report_of(program, folder, *options, **keywords):
@@ -423,7 +423,7 @@ def test_report(tmp_path):
     assert min(timed[key] for key in ("median_ms", "compile_s", "kernels", "arena_bytes", "regions")) > 0
     assert "vectorize" in timed["rules_used"]
     assert all(timed[key] == emitted[key] for key in KEYS - {"compile_s"})
-    assert set(report_of(MATMUL, tmp_path, "--device=reference", *INPUTS)) == KEYS
+    assert set(report_of(MATMUL, tmp_path, "--device=reference", *INPUTS)) == KEYS - {"region_size"}
 
 
 def test_explain():

@@ -79,6 +79,99 @@ def test_second_run_measures_nothing_and_a_larger_budget_resumes(tmp_path):
     assert header(tmp_path)["allowance"] == 3
 
 
+def tree_path(cache):
+    (path,) = cache.glob("trees/*.tree")
+    return path
+
+
+def nodes(cache):
+    return json.loads(tree_path(cache).read_text().split("\n")[3])
+
+
+def rewrite_tree(cache, build=None, edit=lambda nodes: nodes):
+    version, _, old_build, text = tree_path(cache).read_text().split("\n")
+    body = f"{build or old_build}\n{json.dumps(edit(json.loads(text)))}"
+    tree_path(cache).write_text(f"{version}\n{hashlib.sha256(body.encode()).hexdigest()}\n{body}")
+
+
+def test_resumed_search_grows_its_tree_and_measures_only_the_winner_again(tmp_path):
+    [first] = measured(search(tmp_path, "max-candidates=9"))
+    before = [node["program"] for node in nodes(tmp_path)]
+    assert len(before) == first
+    [second] = measured(search(tmp_path, "budget=3"))
+    after = [node["program"] for node in nodes(tmp_path)]
+    assert second > 1
+    assert after[:first] == before
+    assert len(set(after)) == len(after) == first + second - 1
+
+
+LOST_TREES = {
+    "absent": lambda cache: tree_path(cache).unlink(),
+    "truncated": lambda cache: tree_path(cache).write_text(tree_path(cache).read_text()[:-9]),
+    "another build": lambda cache: rewrite_tree(cache, build="earlier"),
+    "circular": lambda cache: rewrite_tree(cache, edit=lambda old: [node | {"base": 1} for node in old]),
+}
+
+
+@pytest.mark.parametrize("loss", LOST_TREES)
+def test_winner_without_a_tree_starts_a_new_one(tmp_path, loss):
+    search(tmp_path, "max-candidates=3")
+    assert entry(tmp_path).read_text().startswith("luminal-schedule 1\n")
+    choices = header(tmp_path)["choices"]
+    LOST_TREES[loss](tmp_path)
+    again = search(tmp_path, "budget=1.5")
+    assert is_hit(again)
+    assert [len(nodes(tmp_path))] == measured(again)
+    assert nodes(tmp_path)[0]["change"] == choices
+
+
+def replay(folder, program, lines, options=""):
+    (folder / "timings").write_text("\n".join(["luminal-timings 1", *lines]))
+    profile = f"--luminal-profile=target=cpu:x86-64-v3 partition timings={folder}/timings remarks {options}"
+    return run(OPT, "-", profile, input=program)
+
+
+def test_tree_search_follows_the_measured_times(tmp_path):
+    """A late candidate depends on which early one was fastest, and candidate 1 does not."""
+
+    def winner(seconds):
+        lines = [f"region0 {n} first passed {seconds.get(n, 0.004)}" for n in range(24)]
+        return replay(tmp_path, PROGRAM.read_text(), lines).stdout
+
+    assert len({winner({early: 0.002, 20: 0.001}) for early in (0, 2, 3)}) == 3
+    assert len({winner({early: 0.002, 1: 0.001}) for early in (0, 2, 3)}) == 1
+
+
+def chain(steps):
+    t = "tensor<64xf32>"
+    ops = [f"%v{n + 1} = luminal.{('add', 'mul')[n % 2]} %v{n}, %x : {t}" for n in range(steps)]
+    return "\n".join([f"func.func @main(%v0: {t}, %x: {t}) -> {t} {{", *ops, f"return %v{steps} : {t}", "}"])
+
+
+@pytest.mark.parametrize(
+    ("merged", "size", "launches"), [("passed 1", 150, 1), ("passed 3", 100, 2), ("cut-off", 100, 2)]
+)
+def test_measurement_decides_the_borders(tmp_path, merged, size, launches):
+    lines = [f"size150.region0 0 first {merged}", *(f"size100.region{n} 0 first passed 1" for n in range(2))]
+    done = replay(tmp_path, chain(200), lines)
+    assert f"regions have size {size}" in done.stderr
+    assert done.stdout.count("luminal.launch") == launches
+
+
+def test_borders_are_chosen_once_and_cached(tmp_path):
+    def compile_with(options):
+        profile = f"--luminal-profile=partition cache-dir={tmp_path} remarks {options}"
+        return run(OPT, "-", profile, input=chain(200))
+
+    first = compile_with(f"max-candidates=2 record-timings={tmp_path}/timings")
+    assert "size150.region0 0 first passed" in (tmp_path / "timings").read_text()
+    assert compile_with("max-candidates=2 worker=absent").stdout == first.stdout
+    (path,) = tmp_path.glob("borders/*")
+    for stored, size in [("70\n", 70), ("150\n", 150), ("0\n", 100)]:
+        path.write_text(f"luminal-borders 1\n{hashlib.sha256(stored.encode()).hexdigest()}\n{stored}")
+        assert f"regions have size {size}" in compile_with("budget=0").stderr
+
+
 def test_short_budget_goes_to_the_heaviest_region_and_is_not_spent_twice(tmp_path):
     program = many_functions(tmp_path / "many.mlir", 6)
     search(tmp_path, "budget=0", program)
@@ -104,6 +197,7 @@ def test_key_holds_the_structure_the_target_and_the_rules(tmp_path):
     moved.write_text(PROGRAM.read_text().replace("2.0", "3.0"))
     assert not is_hit(search(cache, "budget=0", moved))
     assert not is_hit(search(cache, "budget=0 disable-rule=inline"))
+    assert not is_hit(search(cache, "budget=0 no-prior"))
 
     description = json.loads(run(RUNNER, "--print-target").stdout)
     fewer = tmp_path / "fewer.json"

@@ -20,6 +20,8 @@ struct Options {
   std::optional<double> tolerance;
 
   double budget = 10;
+  std::string strategy = "tree";
+  bool noPrior = false;
   uint64_t seed = 0;
   int64_t threads = 0, checkCandidates = 0;
   /// No cache if empty.

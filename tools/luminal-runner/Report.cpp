@@ -22,6 +22,15 @@ std::string Report::toJson() const {
       for (const std::string &rule : search.rulesUsed)
         out.value(rule);
     });
+    if (search.regionSize)
+      out.attribute("region_size", *search.regionSize);
+    out.attributeArray("samples", [&] {
+      for (const RegionStatistics &region : search.distinctRegions)
+        for (const Sample &sample : region.samples)
+          out.value(llvm::json::Object{{"region", region.name},
+                                       {"modelled_ms", sample.modelled * 1e3},
+                                       {"measured_ms", sample.measured * 1e3}});
+    });
     out.attribute("compile_s", compileSeconds);
     if (medianSeconds)
       out.attribute("median_ms", *medianSeconds * 1e3);

@@ -11,9 +11,11 @@
 #include "Luminal/Target/CpuCode.h"
 #include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Passes.h"
+#include "Luminal/Transforms/Stages.h"
 #include "Report.h"
 #include "Signature.h"
 #include "Source.h"
+#include "mlir/IR/Verifier.h"
 
 namespace mlir::luminal::runner {
 namespace {
@@ -101,9 +103,11 @@ private:
 
   LogicalResult schedule() {
     Stopwatch scheduling;
-    if (failed(source.partition()))
-      return failure();
+    search.partitions = source.prepareForPartition();
     if (options.checkCandidates) {
+      if (std::exchange(search.partitions, false) &&
+          failed(partition(source.getModule())))
+        return failure();
       FailureOr<int64_t> checked =
           checkCandidates(source.getModule(), options.checkCandidates, search);
       if (failed(checked))
@@ -113,7 +117,7 @@ private:
     }
     FailureOr<SearchStatistics> statistics =
         scheduleModule(source.getModule(), search);
-    if (failed(statistics))
+    if (failed(statistics) || failed(verify(source.getModule())))
       return failure();
     report.search = *statistics;
     report.compileSeconds += scheduling.seconds();
@@ -305,7 +309,8 @@ LogicalResult execute(const Options &options) {
   }
   FailureOr<Target> target = chooseTarget(options);
   FailureOr<RuleSet> rules = orFail(RuleSet::without(options.disabledRules));
-  if (failed(target) || failed(rules) ||
+  FailureOr<StrategyKind> strategy = orFail(parseStrategy(options.strategy));
+  if (failed(target) || failed(rules) || failed(strategy) ||
       failed(checkDestination(options.outputPath)) ||
       failed(checkDestination(options.report)))
     return failure();
@@ -318,7 +323,9 @@ LogicalResult execute(const Options &options) {
                            .budget = options.budget,
                            .seed = options.seed,
                            .cacheDir = options.cacheDir,
-                           .cacheOnly = options.cacheOnly})
+                           .cacheOnly = options.cacheOnly,
+                           .strategy = *strategy,
+                           .usesPrior = !options.noPrior})
       .execute();
 }
 

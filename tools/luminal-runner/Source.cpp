@@ -178,7 +178,7 @@ LogicalResult Source::load(const Options &options) {
   return passes.run(*module);
 }
 
-LogicalResult Source::partition() {
+bool Source::prepareForPartition() {
   func::FuncOp function = getFunction();
   DenseSet<StringAttr> launched;
   for (LaunchOp launch : function.getOps<LaunchOp>())
@@ -186,12 +186,9 @@ LogicalResult Source::partition() {
   for (RegionOp region : llvm::make_early_inc_range(module->getOps<RegionOp>()))
     if (!launched.contains(region.getSymNameAttr()))
       region.erase();
-  if (!launched.empty() &&
-      llvm::all_of(function.getOps(),
-                   llvm::IsaPred<LaunchOp, ConstantOp, func::ReturnOp>))
-    return success();
-  return success(succeeded(luminal::partition(*module)) &&
-                 succeeded(verify(*module)));
+  return launched.empty() ||
+         !llvm::all_of(function.getOps(),
+                       llvm::IsaPred<LaunchOp, ConstantOp, func::ReturnOp>);
 }
 
 } // namespace mlir::luminal::runner

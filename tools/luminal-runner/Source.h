@@ -19,8 +19,9 @@ public:
 
   /// Reads the file and imports the chosen function, at whatever stage it is.
   LogicalResult load(const Options &options);
-  /// Cuts the function into regions, unless that is done.
-  LogicalResult partition();
+  /// Drops the regions that the function does not launch, and says whether it
+  /// still has to be cut into regions.
+  bool prepareForPartition();
 
   ModuleOp getModule() { return *module; }
   func::FuncOp getFunction() {

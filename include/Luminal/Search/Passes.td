@@ -21,6 +21,9 @@ class Luminal_SchedulePass<string name, string budget>
            "Folder of the cache; none if empty">,
     Option<"cacheOnly", "cache-only", "bool", "false",
            "Fail on a region that is not in the cache">,
+    Option<"partitions", "partition", "bool", "false",
+           "Partition the module first, with the borders that the search or "
+           "the cache chooses">,
     Option<"worker", "worker", "std::string", "",
            "The program that runs candidates; by default the `luminal-worker` "
            "beside the tool or plugin">];
@@ -39,12 +42,17 @@ def ExtractPass : Luminal_SchedulePass<"luminal-extract", "0"> {
 def ProfilePass : Luminal_SchedulePass<"luminal-profile", "10"> {
   let summary = "Schedule each region by timing candidates on this machine";
   let description = [{
-    Starts from what `luminal-extract` gives, runs nearby candidates in a worker
+    Starts from what `luminal-extract` gives, runs a tree search in a worker
     process, and keeps the fastest that agrees with the reference. A candidate
     that crashes, hangs or is wrong gets a warning. A target that this machine
     cannot run is scheduled by the cost model, unless `timings` are given.
   }];
   let options = commonOptions # [
+    Option<"strategy", "strategy", "std::string", [{"tree"}],
+           "How candidates are chosen: `tree`, `beam` or `random`">,
+    Option<"noPrior", "no-prior", "bool", "false",
+           "Start from the program as written, and let measurement alone "
+           "choose its structure">,
     Option<"maxCandidates", "max-candidates", "int64_t", "0",
            "Candidates for each region, in place of the budget">,
     Option<"timings", "timings", "std::string", "",

@@ -15,6 +15,12 @@
 
 namespace mlir::luminal {
 
+/// How candidates are chosen. Beam and random search are baselines.
+enum class StrategyKind : uint8_t { Tree, Beam, Random };
+
+/// Reads `tree`, `beam` or `random`.
+llvm::Expected<StrategyKind> parseStrategy(StringRef name);
+
 struct SearchOptions {
   /// Its `cores` is the number of threads that candidates run on.
   Target target;
@@ -35,6 +41,13 @@ struct SearchOptions {
   /// The program that runs candidates. If empty, `luminal-worker` is looked for
   /// beside the running tool or library.
   std::string worker;
+  StrategyKind strategy = StrategyKind::Tree;
+  /// If not, a region starts as it was written, and no modelled time decides
+  /// which of its structures is tried or wins.
+  bool usesPrior = true;
+  /// Whether to partition the module first, which lets the search choose the
+  /// borders between regions.
+  bool partitions = false;
 };
 
 /// A candidate became the best of its region.
@@ -43,6 +56,11 @@ struct Improvement {
   /// launch.
   double searchSeconds = 0, runSeconds = 0;
   int64_t candidate = 0;
+};
+
+/// The seconds of one launch of a candidate that passed.
+struct Sample {
+  double modelled = 0, measured = 0;
 };
 
 /// How one distinct region got its schedule.
@@ -59,6 +77,8 @@ struct RegionStatistics {
   double winnerSeconds = 0, pickSeconds = 0;
   /// In this call alone, from its first candidate that passed to its winner.
   std::vector<Improvement> history;
+  /// In this call alone, in the order of the candidates.
+  std::vector<Sample> samples;
 };
 
 struct SearchStatistics {
@@ -70,6 +90,8 @@ struct SearchStatistics {
   int64_t candidatesMeasured = 0, candidatesRejected = 0;
   /// The rules that the winners needed.
   std::set<std::string> rulesUsed;
+  /// What the module was partitioned with, if this call did that.
+  std::optional<int64_t> regionSize;
 };
 
 /// Schedules each partitioned or saturated region of `module`, and leaves a

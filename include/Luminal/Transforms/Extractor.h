@@ -27,6 +27,45 @@ struct Candidate {
   double seconds = 0;
 };
 
+/// A program that is modelled, but not assembled.
+struct Outline {
+  Choices choices;
+  /// For each kernel of a run: a number that stands for its answers in every
+  /// process, and its modelled seconds.
+  std::vector<uint32_t> kernels;
+  std::vector<double> kernelSeconds;
+  double seconds = 0;
+};
+
+/// How much of a program a move changes, from most to least.
+enum class MoveLevel : uint8_t {
+  /// A joint choice for the region, which decides what kernels it has.
+  Structure,
+  /// A kernel starts anew: from another register tile, layout or cut.
+  Start,
+  /// A few of one kernel's nodes, stores and knobs.
+  Knob
+};
+
+struct Move {
+  MoveLevel level = MoveLevel::Knob;
+  /// Equal for moves that bring in the same kernels, from whatever program.
+  uint32_t id = 0;
+  Outline result;
+};
+
+struct MoveRequest {
+  /// Any level if none.
+  std::optional<MoveLevel> level;
+  /// A kernel of the run is changed with a chance in proportion to its entry.
+  ArrayRef<double> weights;
+  unsigned count = 1;
+  /// Whether to leave out what the cost model finds far slower.
+  bool usesModel = true;
+  /// If given, says which ids to leave out.
+  function_ref<bool(uint32_t)> isKnown;
+};
+
 /// Draws candidates from one saturated region, which must outlive it. All its
 /// answers follow from its arguments and the state of `random`.
 class Extractor {
@@ -36,7 +75,10 @@ public:
 
   /// The cost model's pick.
   Candidate pick();
+  /// The program as it was written, cut wherever fusing would repeat work.
+  Candidate start();
   Candidate replay(const Choices &choices);
+  Outline outline(const Choices &choices);
   /// Any program of the e-graph.
   Candidate random(std::mt19937_64 &random);
   /// Up to `count` distinct programs near `parent`, lowest modelled time first.
@@ -45,10 +87,21 @@ public:
                                     ArrayRef<double> weights, unsigned count,
                                     std::mt19937_64 &random);
 
+  /// Distinct moves from the program of `from`, in the order of their drawing.
+  std::vector<Move> moves(const Choices &from, const MoveRequest &request,
+                          std::mt19937_64 &random);
+  /// `program`, with the knobs of each kernel but those of `keep` set by the
+  /// cost model as carefully as in its pick.
+  Outline refine(const Outline &program, ArrayRef<uint32_t> keep);
+
 private:
   class Impl;
   std::unique_ptr<Impl> impl;
 };
+
+/// Of `values`, one for each kernel, those of kernels that do not run at load.
+std::vector<double> keepRunKernels(const Candidate &candidate,
+                                   ArrayRef<double> values);
 
 /// Replaces the body of `region` with a copy of that of `scheduled`.
 void adoptSchedule(RegionOp region, RegionOp scheduled);

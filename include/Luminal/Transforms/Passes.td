@@ -30,6 +30,9 @@ def PartitionPass : Pass<"luminal-partition", "::mlir::ModuleOp"> {
     one. The function keeps only constants, slices of its arguments and
     constants, and `luminal.launch` ops.
   }];
+  let options = [
+    Option<"size", "size", "int64_t", "100",
+           "The most ops and reductions of a region, in percent of 160 and 16">];
   let dependentDialects = ["::mlir::luminal::LuminalDialect"];
 }
 

@@ -13,10 +13,14 @@ namespace mlir::luminal {
 /// Marks a function argument that never changes between runs.
 constexpr StringLiteral kParameterAttr = "luminal.parameter";
 
+/// The limits on a region's ops and reductions are given in percent of the
+/// usual.
+constexpr int64_t kUsualRegionSize = 100;
+
 /// Moves the work of each function into regions named `@region0`, ..., one per
 /// distinct structure. A function keeps only constants, slices and launches,
 /// and each of its results is a launch result of its own, or an empty constant.
-LogicalResult partition(ModuleOp module);
+LogicalResult partition(ModuleOp module, int64_t size = kUsualRegionSize);
 
 /// Turns the region's terms into an e-graph and applies the rules to it. A
 /// scheduled or saturated region stays as it is.

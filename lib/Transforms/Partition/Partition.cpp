@@ -13,6 +13,7 @@ using namespace mlir::luminal;
 
 namespace {
 
+/// Of a region of the usual size.
 constexpr size_t kMostOps = 160;
 constexpr size_t kMostReductions = 16;
 /// The rest are for rules that rename an axis.
@@ -51,8 +52,10 @@ private:
 
 class Partitioner {
 public:
-  Partitioner(func::FuncOp function, RegionTable &table)
-      : function(function), body(function.front()), table(table) {}
+  Partitioner(func::FuncOp function, RegionTable &table, size_t size)
+      : function(function), body(function.front()), table(table),
+        opLimit(kMostOps * size / kUsualRegionSize),
+        reductionLimit(kMostReductions * size / kUsualRegionSize) {}
 
   LogicalResult run();
 
@@ -77,6 +80,7 @@ private:
   func::FuncOp function;
   Block &body;
   RegionTable &table;
+  size_t opLimit, reductionLimit;
   DenseMap<Operation *, Free> freeOps;
   /// The ops that do work, in order, and for each the position of its last
   /// user.
@@ -143,7 +147,7 @@ std::pair<size_t, size_t> Partitioner::window(size_t begin,
   for (; end < work.size(); ++end) {
     Operation *op = work[end];
     reductions += op->hasTrait<Reduction>();
-    if (end - begin == mostOps || reductions > kMostReductions)
+    if (end - begin == mostOps || reductions > reductionLimit)
       return {(begin + end + 1) / 2, end};
     if (isa<LaunchOp>(op))
       break;
@@ -244,7 +248,7 @@ LogicalResult Partitioner::run() {
     end = begin + 1;
     if (isa<LaunchOp>(work[begin]))
       continue;
-    for (size_t mostOps = kMostOps;; mostOps = (end - begin) / 2) {
+    for (size_t mostOps = opLimit;; mostOps = (end - begin) / 2) {
       end = chooseEnd(begin, mostOps);
       if (succeeded(
               outline(begin, end, end - begin > 1 ? kMostAxes : kMaxAxes)))
@@ -263,12 +267,17 @@ LogicalResult Partitioner::run() {
   return success();
 }
 
-LogicalResult luminal::partition(ModuleOp module) {
+LogicalResult luminal::partition(ModuleOp module, int64_t size) {
+  constexpr int64_t kLeastSize = 10, kMostSize = 1000;
+  if (size < kLeastSize || size > kMostSize)
+    return emitError(module.getLoc()) << "the size of regions must be from "
+                                      << kLeastSize << " to " << kMostSize;
   LuminalDialect::stampVersion(module);
   RegionTable table(module);
   for (auto function : module.getOps<func::FuncOp>())
-    if (!function.isExternal() && (failed(prepareForPartition(function)) ||
-                                   failed(Partitioner(function, table).run())))
+    if (!function.isExternal() &&
+        (failed(prepareForPartition(function)) ||
+         failed(Partitioner(function, table, size).run())))
       return failure();
   return success();
 }
@@ -281,8 +290,9 @@ namespace mlir::luminal {
 namespace {
 
 struct PartitionPass : luminal::impl::PartitionPassBase<PartitionPass> {
+  using PartitionPassBase::PartitionPassBase;
   void runOnOperation() override {
-    if (failed(partition(getOperation())))
+    if (failed(partition(getOperation(), size)))
       signalPassFailure();
   }
 };
