@@ -34,6 +34,7 @@ include(cmake/Luminal.cmake)
 add_subdirectory(include/Luminal)
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(examples)
 add_subdirectory(benchmarks)
 add_subdirectory(test)
 

@@ -1,6 +1,7 @@
 #include "Cache.h"
 
 #include "Luminal/Runtime/OS.h"
+#include "Luminal/Transforms/RuleRegistry.h"
 #include "RegionText.h"
 #include "Strategy.h"
 #include "llvm/Support/FileSystem.h"
@@ -82,6 +83,7 @@ std::string mlir::luminal::scheduleKey(StringRef regionText,
   std::string text =
       llvm::join_items('\n', regionText, options.target.toJson(),
                        llvm::join(options.rules.getDisabled(), ","));
+  text += fingerprintRulePlugins();
   return hashText(options.usesPrior ? text : text + "\nno prior");
 }
 

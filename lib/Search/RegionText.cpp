@@ -48,6 +48,7 @@ std::string mlir::luminal::fingerprint(RegionOp scheduled) {
   for (KernelOp kernel : copy->getOps<KernelOp>()) {
     kernel.removeRulesAttr();
     kernel.removeSourcesAttr();
+    kernel.removeDerivationAttr();
   }
   return hashText(printAnonymously(std::move(copy)));
 }

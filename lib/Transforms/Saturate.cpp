@@ -2,20 +2,25 @@
 
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/Rule.h"
+#include "Luminal/Transforms/RuleRegistry.h"
 #include "Luminal/Transforms/Stages.h"
+#include "llvm/Support/Regex.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
 
-static const RewriteRules &rewriteRules() {
-  static const RewriteRules kRules = [] {
-    RewriteRules rules;
-    populateViewRules(rules);
-    populateLoopRules(rules);
-    populateStoreRules(rules);
-    return rules;
-  }();
-  return kRules;
+static RewriteRules builtInRules() {
+  RewriteRules rules;
+  populateViewRules(rules);
+  populateLoopRules(rules);
+  populateStoreRules(rules);
+  return rules;
+}
+
+/// Never destroyed, since a plugin's code may be unloaded first.
+static RewriteRules &rewriteRules() {
+  static auto *rules = new RewriteRules(builtInRules());
+  return *rules;
 }
 
 SmallVector<RuleInfo> luminal::listRules() {
@@ -26,6 +31,32 @@ SmallVector<RuleInfo> luminal::listRules() {
   all.append({kInline, kRecompute, kTile, kReorder, kShareLoops, kThrough,
               kUnroll, kVectorize, kParallelize});
   return all;
+}
+
+const RewriteRule *luminal::findRewriteRule(StringRef name) {
+  for (const auto &rule : rewriteRules())
+    if (rule->info.name == name)
+      return rule.get();
+  return nullptr;
+}
+
+llvm::Error luminal::addRewriteRule(std::unique_ptr<RewriteRule> rule) {
+  auto [name, statement] = rule->info;
+  if (!llvm::Regex("^[a-z][a-z0-9-]*$").match(name))
+    return llvm::createStringError(
+        "a rule's name has only lower-case letters, digits and hyphens, "
+        "and starts with a letter, unlike '" +
+        name + "'");
+  if (statement.empty() || statement.contains('\n'))
+    return llvm::createStringError("the rule '" + name +
+                                   "' needs a statement of one line");
+  if (llvm::any_of(listRules(), [&](RuleInfo r) { return r.name == name; }))
+    return llvm::createStringError("there is already a rule '" + name + "'");
+  auto later = llvm::find_if(rewriteRules(), [&](const auto &other) {
+    return other->stage > rule->stage;
+  });
+  rewriteRules().insert(later, std::move(rule));
+  return llvm::Error::success();
 }
 
 llvm::Expected<RuleSet> RuleSet::without(ArrayRef<std::string> names) {

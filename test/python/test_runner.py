@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import resource
 import subprocess
 
@@ -75,7 +76,7 @@ def test_lists_and_help():
         ("--report=", "--report needs a value"),
         ("--save=x", "--save is not available"),
         ("--bound=n=4", "--bound is not available"),
-        ("--load-plugin=x.so", "--load-plugin is not available"),
+        ("--load-plugin=x.so", "cannot load the plugin 'x.so': No such file"),
         ("--device=cuda:1", "device 'cuda:1' is not available"),
         ("--target=vulkan", "target 'vulkan' is not available"),
         ("--emit=ptx", "--emit=ptx is not available"),
@@ -90,6 +91,8 @@ def test_lists_and_help():
         ("--output=- --output=-", "@main has 1 result, and --output gives 2"),
         ("--output=@absent/y.npy", "there is no folder 'absent'"),
         ("--report=.", "it is a folder"),
+        ("--html-report=absent/x.html", "there is no folder 'absent'"),
+        ("--device=reference --html-report=x.html", "has no kernels"),
         ("--input=f32=1", "@main takes 2 inputs, and --input gives 3"),
         ("--expected-output=4xf32=0", "the expected output for result 0 is 4xf32, and should be 2x2xf32"),
     ],
@@ -433,6 +436,19 @@ def test_explain():
     emitted = runner(MATMUL, "--explain", "--emit=asm", "--target=cpu:aarch64")
     assert "ms as modelled" in emitted.stderr
     assert "modelled" not in emitted.stdout
+
+
+def test_explain_names_each_choice():
+    kernels = runner(ROOT / "examples/network.mlir", "--explain", "--emit=mlir", "--target=cpu:x86-64-v3").stderr
+    for kernel in kernels.split("\n\n")[1:]:
+        facts, steps = kernel.split("  derivation\n")
+        for digit, mapping in re.findall(r"(\w+\.\d) (lanes|cores)", facts):
+            assert re.search(rf"{digit}, \d+ steps? on {mapping}", steps)
+        used = re.search(r"rules +(.*)", facts)[1].split(", ")
+        assert set(re.findall(r"^    (\S+)", steps, re.MULTILINE)) <= set(used)
+        assert not re.search("call .*in ", facts)
+    assert re.search(r"store-global +reads kernel0\n", kernels)
+    assert re.search(r"store-(cache|register) +keeps \[.*\] of \w", kernels)
 
 
 def test_threads_follow_affinity():

@@ -46,48 +46,68 @@ std::string listOf(ArrayAttr names) {
   return printable(llvm::join(names.getAsValueRange<StringAttr>(), ", "));
 }
 
-void printSchedule(raw_ostream &out, KernelOp kernel) {
-  out << "  sources  " << listOf(kernel.getSourcesAttr()) << "\n"
-      << "  rules    " << listOf(kernel.getRulesAttr()) << "\n"
-      << "  axes     " << shortText(kernel.getAxes()) << "\n";
+KernelExplanation describe(KernelOp kernel,
+                           const DenseMap<Operation *, size_t> &numbers) {
+  KernelExplanation result;
+  result.heading =
+      llvm::formatv("kernel {0} of @{1} -> {2}, ", numbers.at(kernel),
+                    printable(kernel->getParentOfType<RegionOp>().getSymName()),
+                    toRuntimeType(kernel.getType()).toString());
+  result.facts = {{"sources", listOf(kernel.getSourcesAttr())},
+                  {"rules", listOf(kernel.getRulesAttr())},
+                  {"axes", shortText(kernel.getAxes())}};
   for (Operation &op : *kernel.getBody()) {
     std::string knobs;
     for (NamedAttribute attribute : op.getAttrs()) {
       if (auto tile = dyn_cast<TileAttr>(attribute.getValue()))
         knobs += " " + attribute.getName().str() + " " + shortText(tile);
-      else if (auto memory = dyn_cast<MemoryAttr>(attribute.getValue()))
+      // Any small integer passes for a MemoryAttr.
+      else if (auto memory = dyn_cast<MemoryAttr>(attribute.getValue());
+               memory && attribute.getName() == "memory")
         knobs += " in " + stringifyMemory(memory.getValue()).str();
     }
     if (!knobs.empty())
-      out << "  loops    " << op.getName().stripDialect() << knobs << "\n";
+      result.facts.emplace_back(
+          "loops", printable(op.getName().stripDialect().str() + knobs));
   }
+  if (kernel.getNarrowed())
+    result.facts.emplace_back("loops",
+                              "narrowed to the steps that a mask leaves");
+  result.steps = stepsOf(kernel, numbers);
+  for (Step &step : result.steps) {
+    step.rule = printable(step.rule);
+    for (std::string &line : step.lines)
+      line = printable(line);
+  }
+  return result;
 }
 
-void printSpeed(raw_ostream &out, KernelOp kernel, double seconds,
-                const Target &target) {
+void addSpeed(KernelExplanation &result, KernelOp kernel, double seconds,
+              const Target &target) {
   KernelCost cost = estimateCost(kernel, target);
   double arithmetic = cost.operations / peakOperationsPerSecond(target);
   double traffic = cost.bytes / peakBytesPerSecond(target, cost.bytes);
-  out << llvm::formatv(
-      "  speed    {0:f1} Gop/s, {1:f1} GB/s: {2:p0} of the {3} limit\n",
-      cost.operations / seconds / 1e9, cost.bytes / seconds / 1e9,
-      std::max(arithmetic, traffic) / seconds,
-      arithmetic > traffic ? "arithmetic" : "memory");
-}
-
-void printHeading(raw_ostream &out, KernelOp kernel, size_t number) {
-  out << "\nkernel " << number << " of @"
-      << printable(kernel->getParentOfType<RegionOp>().getSymName()) << " -> "
-      << toRuntimeType(kernel.getType()).toString() << ", ";
+  result.shareOfLimit = std::max(arithmetic, traffic) / seconds;
+  result.limit = arithmetic > traffic ? "arithmetic" : "memory";
+  result.facts.emplace_back("time",
+                            llvm::formatv("{0:f4} ms each, {1:p0} of the run",
+                                          seconds * 1e3, result.shareOfRun));
+  result.facts.emplace_back(
+      "speed",
+      llvm::formatv("{0:f1} Gop/s, {1:f1} GB/s: {2:p0} of the {3} limit",
+                    cost.operations / seconds / 1e9, cost.bytes / seconds / 1e9,
+                    result.shareOfLimit, result.limit));
 }
 
 } // namespace
 
-void explain(raw_ostream &out, ArrayRef<KernelOp> launchedAtLoad,
-             ArrayRef<KernelOp> launched, ArrayRef<double> seconds,
-             const Target &target) {
+Explanation::Explanation(ArrayRef<KernelOp> launchedAtLoad,
+                         ArrayRef<KernelOp> launched, ArrayRef<double> seconds,
+                         const Target &target) {
   constexpr double kTick = 1e-9;
   llvm::MapVector<KernelOp, Usage> usages;
+  for (KernelOp kernel : launchedAtLoad)
+    usages.try_emplace(kernel);
   double total = 0;
   for (auto [i, kernel] : llvm::enumerate(launched)) {
     double time = std::max(
@@ -97,31 +117,44 @@ void explain(raw_ostream &out, ArrayRef<KernelOp> launchedAtLoad,
     usages[kernel].seconds += time;
     total += time;
   }
-  out << llvm::formatv("{0} in a run, {1:f4} ms as {2}, on {3}\n"
-                       "limits are the target description's, not measured: "
-                       "{4:f0} Gop/s in f32, and "
-                       "{5:f0} GB/s from main memory\n",
-                       countOf(std::ssize(launched), "kernel"), total * 1e3,
-                       seconds.empty() ? "modelled" : "measured",
-                       countOf(target.cores, "thread"),
-                       peakOperationsPerSecond(target) / 1e9,
-                       peakBytesPerSecond(target, INFINITY) / 1e9);
+  summary = llvm::formatv("{0} in a run, {1:f4} ms as {2}, on {3}",
+                          countOf(std::ssize(launched), "kernel"), total * 1e3,
+                          seconds.empty() ? "modelled" : "measured",
+                          countOf(target.cores, "thread"));
+  limits = llvm::formatv("limits are the target description's, not measured: "
+                         "{0:f0} Gop/s in f32, and "
+                         "{1:f0} GB/s from main memory",
+                         peakOperationsPerSecond(target) / 1e9,
+                         peakBytesPerSecond(target, INFINITY) / 1e9);
 
-  size_t number = 0;
-  for (KernelOp kernel :
-       llvm::SetVector<KernelOp>(llvm::from_range, launchedAtLoad)) {
-    printHeading(out, kernel, number++);
-    out << "at load\n";
-    printSchedule(out, kernel);
-  }
+  DenseMap<Operation *, size_t> numbers;
+  for (KernelOp kernel : usages.keys())
+    numbers.try_emplace(kernel, numbers.size());
   for (auto [kernel, usage] : usages) {
-    double each = usage.seconds / static_cast<double>(usage.launches);
-    printHeading(out, kernel, number++);
-    out << "launched " << countOf(usage.launches, "time") << "\n";
-    printSchedule(out, kernel);
-    out << llvm::formatv("  time     {0:f4} ms each, {1:p0} of the run\n",
-                         each * 1e3, usage.seconds / total);
-    printSpeed(out, kernel, each, target);
+    KernelExplanation &result = kernels.emplace_back(describe(kernel, numbers));
+    result.launches = usage.launches;
+    result.heading += usage.launches
+                          ? "launched " + countOf(usage.launches, "time")
+                          : "at load";
+    if (!usage.launches)
+      continue;
+    result.shareOfRun = usage.seconds / total;
+    addSpeed(result, kernel,
+             usage.seconds / static_cast<double>(usage.launches), target);
+  }
+}
+
+void Explanation::print(raw_ostream &out) const {
+  out << summary << "\n" << limits << "\n";
+  for (const KernelExplanation &kernel : kernels) {
+    out << "\n" << kernel.heading << "\n";
+    for (const auto &[label, text] : kernel.facts)
+      out << llvm::formatv("  {0,-8} {1}\n", label, text);
+    if (!kernel.steps.empty())
+      out << "  derivation\n";
+    for (const Step &step : kernel.steps)
+      for (auto [i, line] : llvm::enumerate(step.lines))
+        out << llvm::formatv("    {0,-18} {1}\n", i ? "" : step.rule, line);
   }
 }
 

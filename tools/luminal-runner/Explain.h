@@ -3,16 +3,37 @@
 #ifndef LUMINAL_RUNNER_EXPLAIN_H
 #define LUMINAL_RUNNER_EXPLAIN_H
 
-#include "Luminal/Dialect/Ops.h"
 #include "Luminal/Dialect/Target.h"
+#include "Steps.h"
 
 namespace mlir::luminal::runner {
 
-/// `seconds` has the measured time of each of `launched`. If it is empty, the
-/// cost model's times are shown.
-void explain(raw_ostream &out, ArrayRef<KernelOp> launchedAtLoad,
-             ArrayRef<KernelOp> launched, ArrayRef<double> seconds,
-             const Target &target);
+/// Its text is safe for a terminal.
+struct KernelExplanation {
+  std::string heading;
+  /// Labelled lines: sources, rules, axes, loops, time and speed.
+  std::vector<std::pair<StringRef, std::string>> facts;
+  std::vector<Step> steps;
+
+  /// 0 for a kernel that runs at load, as are the shares.
+  int64_t launches = 0;
+  double shareOfRun = 0, shareOfLimit = 0;
+  /// `arithmetic` or `memory`.
+  StringRef limit;
+};
+
+struct Explanation {
+  /// `seconds` has the measured time of each of `launched`. If it is empty, the
+  /// cost model's times are shown.
+  Explanation(ArrayRef<KernelOp> launchedAtLoad, ArrayRef<KernelOp> launched,
+              ArrayRef<double> seconds, const Target &target);
+
+  void print(raw_ostream &out) const;
+
+  std::string summary, limits;
+  /// A kernel's number is its position here.
+  std::vector<KernelExplanation> kernels;
+};
 
 } // namespace mlir::luminal::runner
 

@@ -57,6 +57,8 @@ const Option kOptions[] = {
     {"--no-cache", "", &Options::noCache, "neither read nor write a cache"},
     {"--cache-only", "", &Options::cacheOnly,
      "a region that is not in the cache is an error"},
+    {"--load-plugin", "LIB", &Options::plugins,
+     "add the rules of a library; repeatable"},
     {"--disable-rule", "NAME", &Options::disabledRules, "repeatable"},
     {"--check-candidates", "N", &Options::checkCandidates,
      "check N random programs of each e-graph"},
@@ -64,8 +66,10 @@ const Option kOptions[] = {
     {"--benchmark-on-request", "", &Options::benchmarkOnRequest,
      "for each line N on standard input, time N runs"},
     {"--explain", "", &Options::explain,
-     "show each kernel's origin, schedule and speed"},
+     "show each kernel's derivation, schedule and speed"},
     {"--report", "FILE", &Options::report, "write statistics as JSON"},
+    {"--html-report", "FILE", &Options::htmlReport,
+     "write the kernels and the search as a web page"},
     {"--target", "NAME", &Options::target,
      "cpu (default), cpu:PROCESSOR or @FILE"},
     {"--emit", "FORMAT", &Options::emit,
@@ -79,7 +83,7 @@ const Option kOptions[] = {
     {"--help", "", &Options::help, "this text"},
     {"--save", "FILE", Unavailable()},
     {"--bound", "NAME=N", Unavailable()},
-    {"--load-plugin", "LIB", Unavailable()},
+
 };
 
 /// Stores one option's value in the field of its type.
@@ -182,7 +186,7 @@ LogicalResult checkCombination(const Options &o) {
   bool usesRun = !o.inputs.empty() || !o.outputs.empty() ||
                  !o.expectedOutputs.empty() || o.benchmark ||
                  o.benchmarkOnRequest;
-  bool usesKernels = o.emit || o.explain || o.checkCandidates;
+  bool usesKernels = o.emit || o.describesKernels() || o.checkCandidates;
   const Conflict conflicts[] = {
       {o.noCache && o.cacheOnly,
        "--no-cache and --cache-only exclude each other"},
@@ -190,8 +194,8 @@ LogicalResult checkCombination(const Options &o) {
        "--emit and -o compile without running, so they take no inputs, "
        "outputs or benchmark"},
       {o.usesReference() && usesKernels,
-       "--device=reference has no kernels for --emit, --explain or "
-       "--check-candidates"},
+       "--device=reference has no kernels for --emit, --explain, "
+       "--html-report or --check-candidates"},
       {o.benchmarkOnRequest && o.file == "-",
        "--benchmark-on-request needs standard input, so the program must be "
        "a file"}};

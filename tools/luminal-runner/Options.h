@@ -14,9 +14,10 @@ namespace mlir::luminal::runner {
 enum class Emit : uint8_t { MLIR, LLVM, Assembly };
 
 struct Options {
-  std::string file, function, parameters, report;
+  std::string file, function, parameters, report, htmlReport;
   std::string device = "cpu", target = "cpu";
   std::vector<std::string> inputs, outputs, expectedOutputs, disabledRules;
+  std::vector<std::string> plugins;
   std::optional<double> tolerance;
 
   double budget = 10;
@@ -36,6 +37,7 @@ struct Options {
   bool help = false, listRules = false, listDevices = false;
   bool printTarget = false;
 
+  bool describesKernels() const { return explain || !htmlReport.empty(); }
   bool usesReference() const { return device == "reference"; }
 };
 

@@ -4,13 +4,14 @@
 
 #include "Benchmark.h"
 #include "Errors.h"
-#include "Explain.h"
+#include "HtmlReport.h"
 #include "Luminal/Conversion/LuminalToVector.h"
 #include "Luminal/Dialect/Reference.h"
 #include "Luminal/Runtime/OS.h"
 #include "Luminal/Target/CpuCode.h"
 #include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Passes.h"
+#include "Luminal/Transforms/RuleRegistry.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Report.h"
 #include "Signature.h"
@@ -82,6 +83,8 @@ public:
     if (failed(source.load(options)) ||
         failed(signature.bindParameters(source.getFunction())))
       return failure();
+    title = "@" + source.getFunction().getName().str() + " of " +
+            (options.file == "-" ? "standard input" : options.file);
     report.compileSeconds = watch.seconds();
     if (options.emit)
       return success(succeeded(schedule()) && succeeded(emit()));
@@ -98,7 +101,7 @@ private:
     return options.checkCandidates && signature.needsInputs() &&
            options.inputs.empty() && options.outputs.empty() &&
            options.expectedOutputs.empty() && !options.benchmark &&
-           !options.benchmarkOnRequest && !options.explain;
+           !options.benchmarkOnRequest && !options.describesKernels();
   }
 
   LogicalResult schedule() {
@@ -126,7 +129,7 @@ private:
 
   /// Fills in the report, and explains, for a program that will not run.
   LogicalResult describePlan() {
-    if (options.report.empty() && !options.explain)
+    if (options.report.empty() && !options.describesKernels())
       return success();
     SymbolTableCollection symbols;
     FailureOr<BufferPlan> plan = planBuffers(source.getFunction(), symbols);
@@ -148,9 +151,12 @@ private:
     }
     report.kernels = std::ssize(launched);
     report.arenaBytes = plan->arenaBytes + scratchBytes;
+    if (options.describesKernels())
+      explanation = Explanation(kernelsOf(plan->loadLaunches), launched, {},
+                                search.target);
     if (options.explain)
-      explain(options.outputPath.empty() ? llvm::errs() : llvm::outs(),
-              kernelsOf(plan->loadLaunches), launched, {}, search.target);
+      explanation->print(options.outputPath.empty() ? llvm::errs()
+                                                    : llvm::outs());
     return success();
   }
 
@@ -230,7 +236,7 @@ private:
       return failure();
     FailureOr<std::vector<Tensor>> results = orFail(downloadAll(outputs));
     if (failed(results) || failed(signature.writeResults(*results)) ||
-        (options.explain && failed(explainMeasured())))
+        (options.describesKernels() && failed(explainMeasured())))
       return failure();
     return finish(*results, run);
   }
@@ -247,8 +253,10 @@ private:
     if (failed(timeRuns(run, /*mostRuns=*/200)))
       return failure();
     llvm::transform(samples, seconds.begin(), median);
-    explain(llvm::outs(), executable.launchedAtLoad, executable.launched,
-            seconds, search.target);
+    explanation.emplace(executable.launchedAtLoad, executable.launched, seconds,
+                        search.target);
+    if (options.explain)
+      explanation->print(llvm::outs());
     return success();
   }
 
@@ -266,6 +274,10 @@ private:
   }
 
   LogicalResult writeReport() const {
+    if (!options.htmlReport.empty() &&
+        failed(
+            writeText(options.htmlReport, toHtml(title, report, *explanation))))
+      return failure();
     return options.report.empty() ? success()
                                   : writeText(options.report, report.toJson());
   }
@@ -276,11 +288,24 @@ private:
   Source source;
   Signature signature;
   Report report;
+  std::string title;
+  std::optional<Explanation> explanation;
   std::unique_ptr<runtime::Device> device;
   Executable executable;
   std::unique_ptr<runtime::Program> program;
   runtime::Buffers inputs, outputs;
 };
+
+LogicalResult loadPlugins(const Options &options) {
+  LogicalResult outcome = success();
+  for (const std::string &path : options.plugins) {
+    failOnCrash("the plugin '" + path + "' crashed while it was loaded", [&] {
+      if (llvm::Error error = loadRulePlugin(path))
+        outcome = fail(toString(std::move(error)));
+    });
+  }
+  return outcome;
+}
 
 void printLists(const Options &options) {
   auto print = [](StringRef name, StringRef text) {
@@ -303,6 +328,8 @@ LogicalResult execute(const Options &options) {
     printHelp(llvm::outs());
     return success();
   }
+  if (failed(loadPlugins(options)))
+    return failure();
   if (options.listRules || options.listDevices) {
     printLists(options);
     return success();
@@ -312,7 +339,8 @@ LogicalResult execute(const Options &options) {
   FailureOr<StrategyKind> strategy = orFail(parseStrategy(options.strategy));
   if (failed(target) || failed(rules) || failed(strategy) ||
       failed(checkDestination(options.outputPath)) ||
-      failed(checkDestination(options.report)))
+      failed(checkDestination(options.report)) ||
+      failed(checkDestination(options.htmlReport)))
     return failure();
   if (options.printTarget)
     return writeText(options.outputPath, target->toJson());

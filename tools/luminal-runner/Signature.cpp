@@ -105,9 +105,9 @@ LogicalResult Signature::readInputs(func::FuncOp function) {
     return toRuntimeType(function.getArgumentTypes()[position]);
   };
   size_t given = options.inputs.size();
-  isRandom =
-      given == 0 && !open.empty() &&
-      (options.benchmark || options.benchmarkOnRequest || options.explain);
+  isRandom = given == 0 && !open.empty() &&
+             (options.benchmark || options.benchmarkOnRequest ||
+              options.describesKernels());
   if (!isRandom && given != open.size()) {
     std::string message = "@" + function.getName().str() + " takes " +
                           countOf(std::ssize(open), "input") +

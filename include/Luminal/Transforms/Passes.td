@@ -61,6 +61,30 @@ def SaturatePass : Pass<"luminal-saturate", "::mlir::ModuleOp"> {
   ];
 }
 
+def DrawEGraphPass : Pass<"luminal-draw-egraph", "::mlir::ModuleOp"> {
+  let summary = "Write each saturated region's e-graph for Graphviz";
+  let description = [{
+    A class is a frame around its nodes, labelled with its type, and bold if it is
+    a result. A node of the program as written is white. Any other is named and
+    coloured after the rule that made it. The IR does not change.
+
+    ```sh
+    luminal-opt saturated.mlir --luminal-draw-egraph="file=graph.dot hide-stores"
+    dot -Tsvg graph.dot > graph.svg
+    ```
+  }];
+  let options = [
+    Option<"file", "file", "std::string", "",
+           "Where to write; standard error by default">,
+    Option<"regionName", "region", "std::string", "",
+           "The one region to draw; all by default">,
+    Option<"hideStores", "hide-stores", "bool", "false",
+           "Leave out the offers to store a value">,
+    Option<"maxNodes", "max-nodes", "int64_t", "300",
+           "A region with more nodes to draw is an error; 300 by default">
+  ];
+}
+
 def PlanBuffersPass : Pass<"luminal-plan-buffers", "::mlir::ModuleOp"> {
   let summary = "Places every intermediate tensor in one arena";
   let description = [{

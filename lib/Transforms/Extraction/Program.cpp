@@ -1,5 +1,6 @@
 #include "Program.h"
 
+#include "Derivation.h"
 #include "Luminal/EGraph/EGraph.h"
 
 using namespace mlir;
@@ -71,6 +72,20 @@ static ArrayAttr sourcesOf(KernelOp kernel) {
              : ArrayAttr::get(kernel.getContext(), names.getArrayRef());
 }
 
+static void recordRules(KernelOp kernel, std::set<StringRef> rules,
+                        ArrayRef<DerivationStep> derivation) {
+  Builder b(kernel.getContext());
+  SmallVector<Attribute> steps;
+  for (const DerivationStep &step : derivation) {
+    rules.insert(step.rule);
+    steps.push_back(step.toAttribute(b.getContext()));
+  }
+  if (!rules.empty())
+    kernel.setRulesAttr(b.getStrArrayAttr(llvm::to_vector(rules)));
+  if (!steps.empty())
+    kernel.setDerivationAttr(b.getArrayAttr(steps));
+}
+
 Candidate Program::assemble(const RegionGraph &graph, Choices choices) const {
   RegionOp source = graph.region;
   OpBuilder b(source.getContext());
@@ -102,8 +117,8 @@ Candidate Program::assemble(const RegionGraph &graph, Choices choices) const {
     }
     auto op = cast<KernelOp>(b.clone(*kernel.op.get()));
     op->setOperands(inputs);
-    if (!kernel.rules.empty() && !op.getAtLoad())
-      op.setRulesAttr(b.getStrArrayAttr(llvm::to_vector(kernel.rules)));
+    if (!op.getAtLoad())
+      recordRules(op, kernel.rules, derive(graph, *this, kernel));
     op.setSourcesAttr(sourcesOf(op));
     candidate.kernelSeconds.push_back(kernel.seconds);
     return op;

@@ -1,0 +1,6 @@
+# A plugin links none of Luminal's libraries: the tool that loads it has them.
+add_library(HoistMonotone MODULE HoistMonotone.cpp)
+luminal_use_mlir(HoistMonotone)
+set_target_properties(HoistMonotone PROPERTIES PREFIX "" DEFINE_SYMBOL "")
+# A symbol that the tool lacks is then an error at load, and no crash later.
+target_link_options(HoistMonotone PRIVATE LINKER:-z,now)
