@@ -476,6 +476,17 @@ LogicalResult LoopNest::build(KernelOp kernel, int64_t lanes) {
   return failure(culprit != nullptr);
 }
 
+const Loop *Statement::transposedAlong() const {
+  bool isPlainLoad = kind == Kind::Load && operands.empty() && !mayStray;
+  if ((!isPlainLoad && kind != Kind::Store) || !home->is(Mapping::Lanes) ||
+      address.stride(home->number) == 1)
+    return nullptr;
+  for (const Loop *loop = home->parent; loop->isFlat(); loop = loop->parent)
+    if (address.stride(loop->number) == 1)
+      return loop;
+  return nullptr;
+}
+
 SmallVector<const Loop *> LoopNest::coreLoops() const {
   SmallVector<const Loop *> result;
   for (const Loop &loop : loops)

@@ -6,6 +6,7 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm-c/Transforms/PassBuilder.h"
+#include "llvm/IR/CFG.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -26,7 +27,7 @@ static constexpr const char *kCleanup =
     "function(instsimplify,sroa<modify-cfg>,early-cse,"
     "instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(loop-rotate,licm),early-cse<memssa>,"
-    "instcombine<no-verify-fixpoint>,simplifycfg)";
+    "instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
 
 void mlir::luminal::initializeBackend() {
   static std::once_flag once;
@@ -61,6 +62,33 @@ static void normalizeAllocas(llvm::Function &function) {
     alloca->setOperand(0, llvm::ConstantInt::get(count->getType(), 1));
     if (!alloca->getParent()->isEntryBlock())
       alloca->moveBefore(function.getEntryBlock().begin());
+  }
+}
+
+/// Hides from strength reduction how an innermost loop's addresses start. Where
+/// it sees the outer loops in them, it gives each unrolled step a pointer of
+/// its own, and a tall tile runs out of registers.
+static void hideLoopStarts(llvm::Function &function) {
+  for (llvm::BasicBlock &loop : function) {
+    if (!llvm::is_contained(llvm::successors(&loop), &loop))
+      continue;
+    llvm::SmallDenseMap<llvm::Value *, llvm::Value *> hidden;
+    for (llvm::Instruction &user : loop) {
+      if (!isa<llvm::GetElementPtrInst, llvm::BinaryOperator>(user) ||
+          !user.getType()->isIntOrPtrTy())
+        continue;
+      for (llvm::Use &use : user.operands()) {
+        auto *start = dyn_cast<llvm::Instruction>(use.get());
+        if (!start || start->getParent() == &loop ||
+            isa<llvm::AllocaInst>(start))
+          continue;
+        llvm::Value *&opaque = hidden[start];
+        if (!opaque)
+          opaque = new llvm::FreezeInst(
+              start, "", start->getParent()->getTerminator()->getIterator());
+        use.set(opaque);
+      }
+    }
   }
 }
 
@@ -135,6 +163,8 @@ public:
     LLVMDisposePassBuilderOptions(options);
     if (error)
       return emitError(loc, toString(std::move(error)));
+    for (llvm::Function &function : *module)
+      hideLoopStarts(function);
     return success();
   }
 

@@ -32,3 +32,14 @@ func.func @unfused(%a: !t, %b: !t) -> !t {
   %1 = luminal.add %0, %a : !t
   return %1 : !t
 }
+
+// A block of a transposed operand is loaded in vectors and shuffled.
+// RUN: luminal-runner %s --budget=0 --emit=llvm --target=cpu:x86-64-v3 --function=transposed \
+// RUN:   | FileCheck %s --check-prefix=TRANSPOSED --implicit-check-not="load float"
+// TRANSPOSED-COUNT-8: load <8 x float>
+// TRANSPOSED-COUNT-8: shufflevector <8 x float>
+func.func @transposed(%a: !t) -> !t {
+  %empty = tensor.empty() : !t
+  %0 = linalg.transpose ins(%a : !t) outs(%empty : !t) permutation = [1, 0]
+  return %0 : !t
+}

@@ -83,6 +83,9 @@ struct Statement {
   bool variesAlong(const Loop &loop) const {
     return loop.parent && digits.contains(loop.digit.digit);
   }
+  /// For a load or a store whose lanes lie apart, the unrolled loop whose steps
+  /// lie in a row, or null. Such a block is transposed in registers.
+  const Loop *transposedAlong() const;
 };
 
 class LoopNest {

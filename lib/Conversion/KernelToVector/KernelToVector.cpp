@@ -127,6 +127,8 @@ Place Emitter::placeOf(const Statement &statement,
     place.padded = statement.buffer && !statement.buffer->tile.empty() &&
                    statement.buffer->tile.back() == loop->digit;
   }
+  if (const Loop *loop = statement.transposedAlong())
+    place.rowLoop = loop->number;
   return place;
 }
 
@@ -334,7 +336,8 @@ void Emitter::emitLoop(const Loop &loop, Tasks tasks) {
          step += width) {
       states[loop.number] = {
           Value(), step,
-          std::min(width * loop.stride, points - step * loop.stride)};
+          std::min(width * loop.stride, points - step * loop.stride),
+          llvm::divideCeilSigned(points, loop.stride)};
       emitBody(loop, tasks);
     }
     return;

@@ -6,6 +6,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::luminal;
 using arith::CmpIPredicate;
@@ -85,20 +87,29 @@ Value VectorAccess::evaluate(const Index &sum, ArrayRef<Value> symbols) {
                         : total;
 }
 
-Value VectorAccess::offset(const Place &place, int64_t lane) {
-  Index known = place.address.substitute([&](const Index::Part &part) {
+void VectorAccess::leave() {
+  auto [offsetCount, blockCount] = marks.pop_back_val();
+  offsets.resize(offsetCount);
+  blocks.resize(blockCount);
+}
+
+Index VectorAccess::knownAddress(const Place &place, int64_t lane) const {
+  return place.address.substitute([&](const Index::Part &part) {
     if (part.value >= Index::kFirstSymbol || loops[part.value].variable)
       return Index::variable(part.value, part.range.high + 1);
     return Index(loops[part.value].step +
                  (place.lanesLoop == part.value ? lane : 0));
   });
+}
+
+Value VectorAccess::offset(const Place &place, int64_t lane) {
   SmallVector<Value> symbols;
   for (Value symbol : place.symbols) {
     if (isa<VectorType>(symbol.getType()))
       symbol = vector::ExtractOp::create(b, symbol, lane);
     symbols.push_back(arith::IndexCastOp::create(b, b.getIndexType(), symbol));
   }
-  return evaluate(known, symbols);
+  return evaluate(knownAddress(place, lane), symbols);
 }
 
 /// How far apart the lanes of this vector lie, if evenly.
@@ -181,12 +192,109 @@ Value VectorAccess::strayingRunLoad(Value memory, Value start, int64_t count) {
   return choice.getResult(0);
 }
 
+/// `count` lanes of `value`, starting with lane `from`.
+void VectorAccess::runStore(Value value, int64_t from, int64_t count,
+                            Value memory, Value start) {
+  if (count < lanes)
+    value = vector::ShuffleOp::create(
+        b, value, value, llvm::to_vector(llvm::seq(from, from + count)));
+  vector::StoreOp::create(b, value, memory, start);
+}
+
+VectorAccess::Block &VectorAccess::blockOf(const Place &place) {
+  SmallVector<int64_t> steps;
+  for (auto [number, loop] : llvm::enumerate(loops))
+    if (place.address.uses(number))
+      steps.push_back(number == place.rowLoop ? loop.step / lanes : loop.step);
+  auto open = MutableArrayRef(blocks).drop_front(marks.back().second);
+  auto *found = llvm::find_if(open, [&](const Block &block) {
+    return block.address == &place.address && block.steps == steps;
+  });
+  return found != open.end()
+             ? *found
+             : blocks.emplace_back(Block{&place.address, steps, {}});
+}
+
+/// How many elements of the block lie in a row.
+int64_t VectorAccess::blockRow(const Place &place) const {
+  const LoopState &row = loops[*place.rowLoop];
+  return std::min(lanes, row.steps - row.step / lanes * lanes);
+}
+
+/// Where the block's row for `lane` starts.
+Value VectorAccess::blockRun(const Place &place, int64_t lane) {
+  return evaluate(
+      knownAddress(place, lane) + -(loops[*place.rowLoop].step % lanes), {});
+}
+
+/// Transposes each square of lanes in a power of two of vectors, by exchanging
+/// one bit of the vector's number with that of the lane's at a time.
+void VectorAccess::transpose(MutableArrayRef<Value> vectors) {
+  for (int64_t bit = 1; bit < std::ssize(vectors); bit *= 2) {
+    SmallVector<int64_t> low, high;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      int64_t source = lane & bit ? lanes : 0;
+      low.push_back(source + (lane & ~bit));
+      high.push_back(source + (lane | bit));
+    }
+    for (int64_t i = 0; i < std::ssize(vectors); ++i) {
+      if (i & bit)
+        continue;
+      Value x = vectors[i], y = vectors[i + bit];
+      vectors[i] = vector::ShuffleOp::create(b, x, y, low);
+      vectors[i + bit] = vector::ShuffleOp::create(b, x, y, high);
+    }
+  }
+}
+
+/// The block's first step loads for all.
+Value VectorAccess::blockLoad(Value memory, const Place &place) {
+  SmallVector<Value> &vectors = blockOf(place).vectors;
+  if (vectors.empty()) {
+    int64_t count = blockRow(place);
+    auto side = static_cast<int64_t>(llvm::PowerOf2Ceil(count));
+    for (int64_t lane = 0; lane < loops[*place.lanesLoop].span; ++lane) {
+      Value run = runLoad(memory, blockRun(place, lane), count);
+      if (lane < side) {
+        vectors.push_back(run);
+        continue;
+      }
+      auto order = llvm::to_vector(llvm::seq(lanes));
+      std::iota(&order[lane / side * side], &order[lane / side * side] + side,
+                lanes);
+      Value &joined = vectors[lane % side];
+      joined = vector::ShuffleOp::create(b, joined, run, order);
+    }
+    vectors.resize(side, vectors.front());
+    transpose(vectors);
+  }
+  return vectors[loops[*place.rowLoop].step % lanes];
+}
+
+/// The block's last step stores for all.
+void VectorAccess::blockStore(Value value, Value memory, const Place &place) {
+  SmallVector<Value> &vectors = blockOf(place).vectors;
+  vectors.push_back(value);
+  int64_t count = blockRow(place);
+  if (std::ssize(vectors) < count)
+    return;
+  auto side = static_cast<int64_t>(llvm::PowerOf2Ceil(count));
+  vectors.resize(side, value);
+  transpose(vectors);
+  for (int64_t lane = 0; lane < loops[*place.lanesLoop].span; ++lane)
+    runStore(vectors[lane % side], lane / side * side, count, memory,
+             blockRun(place, lane));
+  vectors.clear();
+}
+
 Value VectorAccess::load(Value memory, const Place &place) {
   if (!place.lanesLoop)
     return scalarLoad(memory, place, 0);
   int64_t live = loops[*place.lanesLoop].span;
   if (place.padded)
     return runLoad(memory, offset(place, 0), lanes);
+  if (place.rowLoop && blockRow(place) > 1)
+    return blockLoad(memory, place);
   std::optional<int64_t> stride = laneStride(place);
   if (stride == 1)
     return place.mayStray ? strayingRunLoad(memory, offset(place, 0), live)
@@ -205,13 +313,11 @@ void VectorAccess::store(Value value, Value memory, const Place &place) {
   }
   value = spread(value);
   int64_t live = place.padded ? lanes : loops[*place.lanesLoop].span;
-  if (place.padded || laneStride(place) == 1) {
-    if (live < lanes)
-      value = vector::ShuffleOp::create(b, value, value,
-                                        llvm::to_vector(llvm::seq(live)));
-    vector::StoreOp::create(b, value, memory, offset(place, 0));
-    return;
-  }
+  if (place.rowLoop && blockRow(place) > 1)
+    return blockStore(value, memory, place);
+  if (place.padded || laneStride(place) == 1)
+    return runStore(value, 0, live, memory, offset(place, 0));
+
   for (int64_t lane = 0; lane < live; ++lane) {
     Value element = vector::ExtractOp::create(b, value, lane);
     memref::StoreOp::create(b, element, memory, offset(place, lane));

@@ -15,6 +15,8 @@ struct LoopState {
   int64_t step = 0;
   /// How many points of the axis this step covers. On lanes, the live lanes.
   int64_t span = 1;
+  /// In a flat loop, how many steps are laid out this time.
+  int64_t steps = 1;
 };
 
 /// An element, or a vector of them along the loop `lanesLoop`.
@@ -27,6 +29,8 @@ struct Place {
   bool mayStray = false;
   /// Whether the lanes past a tail have room of their own.
   bool padded = false;
+  /// If the lanes lie apart, an unrolled loop whose steps lie in a row.
+  std::optional<unsigned> rowLoop = std::nullopt;
 };
 
 /// Vectors always have `lanes` lanes. In a tail the dead ones touch no memory.
@@ -49,15 +53,33 @@ public:
   Value liveLanes(int64_t live);
 
   /// Values that are emitted after `enter` are forgotten at `leave`.
-  void enter() { marks.push_back(offsets.size()); }
-  void leave() { offsets.resize(marks.pop_back_val()); }
+  void enter() { marks.emplace_back(offsets.size(), blocks.size()); }
+  void leave();
 
 private:
+  /// The vectors of up to `lanes` successive steps of a row loop.
+  struct Block {
+    /// Stands for the statement.
+    const Index *address;
+    /// Where the loops of the address stand at its first step.
+    SmallVector<int64_t> steps;
+    SmallVector<Value> vectors;
+  };
+
+  Index knownAddress(const Place &place, int64_t lane) const;
   Value evaluate(const Index &index, ArrayRef<Value> symbols);
   Value evaluate(const Index::Part &part, ArrayRef<Value> symbols);
   Value scalarLoad(Value memory, const Place &place, int64_t lane);
   Value runLoad(Value memory, Value start, int64_t count);
   Value strayingRunLoad(Value memory, Value start, int64_t count);
+  void runStore(Value value, int64_t from, int64_t count, Value memory,
+                Value start);
+  Block &blockOf(const Place &place);
+  int64_t blockRow(const Place &place) const;
+  Value blockRun(const Place &place, int64_t lane);
+  void transpose(MutableArrayRef<Value> vectors);
+  Value blockLoad(Value memory, const Place &place);
+  void blockStore(Value value, Value memory, const Place &place);
   std::optional<int64_t> laneStride(const Place &place) const;
   Value laneNumbers(Type element, int64_t scale);
 
@@ -67,7 +89,8 @@ private:
   DenseMap<int64_t, Value> indices;
   /// The run-time parts of addresses, which unrolled steps have in common.
   std::vector<std::pair<Index, Value>> offsets;
-  SmallVector<size_t> marks;
+  std::vector<Block> blocks;
+  SmallVector<std::pair<size_t, size_t>> marks;
 };
 
 } // namespace mlir::luminal

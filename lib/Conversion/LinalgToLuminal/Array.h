@@ -10,8 +10,8 @@
 
 namespace mlir::luminal::importing {
 
-/// No tensor or loop nest has more points, so that no `Index` overflows.
-constexpr int64_t kMaxElements = int64_t(1) << 46;
+/// The dialect's limit on a tensor, which keeps any `Index` from overflowing.
+constexpr int64_t kMaxElements = int64_t(1) << 40;
 
 /// What the importer knows of a tensor: it is one constant, an index expression
 /// of the position, or a `luminal` tensor read through a map that stays in

@@ -47,7 +47,7 @@ LogicalResult importing::checkType(Type type, Location loc,
   SmallVector<int64_t> known(tensor.getShape());
   llvm::erase(known, ShapedType::kDynamic);
   return isSupportedShape(known) ? success()
-                                 : report("has more than 2^46 elements");
+                                 : report("has more than 2^40 elements");
 }
 
 InFlightDiagnostic importing::refuse(Operation *op) {
@@ -83,7 +83,7 @@ Importer::constants(Operation *op, ArrayRef<OpFoldResult> sizes,
     if (!value)
       return refuse(op) << "it has a dynamic " << what;
     if (*value < -kMaxElements || *value > kMaxElements)
-      return refuse(op) << "it has a " << what << " beyond 2^46";
+      return refuse(op) << "it has a " << what << " beyond 2^40";
     result.push_back(*value);
   }
   return result;

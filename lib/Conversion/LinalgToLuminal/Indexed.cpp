@@ -216,7 +216,7 @@ Results importing::convertScatter(Operation *op, const Scatter &scatter,
   if (effect->combiner == Combiner::Add && !single && scatter.dest.rank() > 0)
     return Arrays{addWindows(b, scatter)};
   if (!isSupportedShape(reception.shape))
-    return refuse(op) << "it needs more than 2^46 steps";
+    return refuse(op) << "it needs more than 2^40 steps";
 
   if (single || effect->replaces || scatter.windowsAreDisjoint) {
     auto [covers, value] = reception.fromLast();
@@ -269,7 +269,7 @@ Results importing::convertSort(Operation *op, ArrayRef<Array> inputs,
   Shape pairs(shape);
   pairs.push_back(shape[dim]);
   if (!isSupportedShape(pairs))
-    return refuse(op) << "it needs more than 2^46 steps";
+    return refuse(op) << "it needs more than 2^40 steps";
 
   SmallVector<Index> here = positions(shape), there = here;
   there[dim] = Index::variable(shape.size(), shape[dim]);

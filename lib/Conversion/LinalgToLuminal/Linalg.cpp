@@ -59,7 +59,7 @@ LogicalResult Nest::findShape() {
     }
   }
   if (!isSupportedShape(shape))
-    return refuse(op) << "its loops have more than 2^46 steps";
+    return refuse(op) << "its loops have more than 2^40 steps";
   return success();
 }
 

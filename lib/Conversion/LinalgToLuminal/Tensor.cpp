@@ -15,7 +15,7 @@ using Shape = SmallVector<int64_t>;
 static LogicalResult checkShape(Operation *op, ArrayRef<int64_t> shape) {
   if (isSupportedShape(shape))
     return success();
-  return refuse(op) << "it has a negative size, or more than 2^46 elements";
+  return refuse(op) << "it has a negative size, or more than 2^40 elements";
 }
 
 static FailureOr<Shape> shapeOf(Importer &importer, Operation *op,

@@ -82,7 +82,7 @@ static Results convert(Importer &importer, tm_tensor::AttentionOp op) {
   Shape shape{in[0].shape()[0], in[0].shape()[1], in[1].shape()[1],
               in[0].shape()[2], in[2].shape()[2]};
   if (!isSupportedShape(shape))
-    return refuse(op) << "it needs more than 2^46 steps";
+    return refuse(op) << "it needs more than 2^40 steps";
   SmallVector<Index> at = positions(shape);
   const std::pair<Loop, Loop> layouts[] = {
       {Query, Depth}, {Key, Depth}, {Key, Column}, {Query, Key}};

@@ -165,12 +165,21 @@ private:
                  Work &step) const {
     const Loop *lanes = lanesOf(statement);
     double pieces = 1;
-    if (lanes &&
-        (statement.address.stride(lanes->number) != 1 ||
-         (statement.kind == Kind::Load &&
-          llvm::any_of(statement.operands, [&](const Statement *symbol) {
-            return symbol->variesAlong(*lanes);
-          }))))
+    if (const Loop *row = lanes ? statement.transposedAlong() : nullptr) {
+      // Each lane's run moves in powers of two.
+      auto count = static_cast<uint64_t>(std::min(row->steps, target.lanes()));
+      double side = static_cast<double>(llvm::PowerOf2Ceil(count));
+      pieces = std::max(
+          1.0, counts[lanes->number].points / counts[lanes->number].steps *
+                   llvm::popcount(count) / static_cast<double>(count));
+      step.arithmetic +=
+          times * side * std::log2(side) / static_cast<double>(count);
+    } else if (lanes &&
+               (statement.address.stride(lanes->number) != 1 ||
+                (statement.kind == Kind::Load &&
+                 llvm::any_of(statement.operands, [&](const Statement *symbol) {
+                   return symbol->variesAlong(*lanes);
+                 }))))
       pieces = counts[lanes->number].points / counts[lanes->number].steps;
     else if (lanes && lanes->steps % target.lanes())
       pieces = 1 + 1 / counts[lanes->number].steps;

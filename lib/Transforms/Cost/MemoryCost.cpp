@@ -33,6 +33,11 @@ struct Access {
   SmallVector<Footprint, 13> footprints;
 };
 
+/// What comes into one cache.
+struct Traffic {
+  double bytes = 0, readRuns = 0, writtenRuns = 0;
+};
+
 } // namespace
 
 /// The typical distance between two steps of `loop`, in elements.
@@ -171,12 +176,11 @@ static double foreseenBytes(const Access &access, size_t at) {
   return bytes;
 }
 
-/// What comes into a cache of `capacity`.
-static Footprint traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
-                         const NestCounts &counts, double capacity) {
+static Traffic traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
+                       const NestCounts &counts, double capacity) {
   constexpr double kUsable = 0.75;
   llvm::SmallDenseMap<std::pair<const void *, unsigned>, double, 16> largest;
-  double bytes = 0, runs = 0;
+  Traffic total;
   for (const Access &access : accesses) {
     size_t at = 0;
     while (at < access.path.size() &&
@@ -193,12 +197,12 @@ static Footprint traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
                  access.path[std::min(at, access.path.size() - 1)]->number}];
     if (own <= known)
       continue;
-    bytes += own - known;
-    runs +=
+    total.bytes += own - known;
+    (access.isWrite ? total.writtenRuns : total.readRuns) +=
         starts * print.bytes() / foreseenBytes(access, at) * (1 - known / own);
     known = own;
   }
-  return {runs, runs > 0 ? bytes / runs : 0};
+  return total;
 }
 
 MemoryCycles luminal::memoryCycles(const LoopNest &nest,
@@ -229,13 +233,15 @@ MemoryCycles luminal::memoryCycles(const LoopNest &nest,
                          1.0);
     if (missed == 0)
       continue;
-    Footprint fetched = traffic(accesses, sets, counts, capacity);
+    Traffic fetched = traffic(accesses, sets, counts, capacity);
     double rate = (isLast ? target.memoryBytesPerCycle
                           : target.caches[level + 1].bytesPerCycle) /
                   missed;
-    cycles.streaming += fetched.bytes() / rate;
-    cycles.waiting += fetched.runs * static_cast<double>(target.lineBytes) /
-                      rate * (level ? kFarStart : kNearStart);
+    double start = static_cast<double>(target.lineBytes) / rate *
+                   (level ? kFarStart : kNearStart);
+    // No instruction waits for a store.
+    cycles.streaming += fetched.bytes / rate + fetched.writtenRuns * start;
+    cycles.waiting += fetched.readRuns * start;
   }
   return cycles;
 }

@@ -35,7 +35,7 @@ double instructionCycles(const LoopNest &nest, const NestCounts &counts,
 struct MemoryCycles {
   /// Transfers, which prefetching overlaps with other work.
   double streaming = 0;
-  /// The start of each run of lines, which no prefetcher foresees.
+  /// The start of each run of lines that is read, which no prefetcher foresees.
   double waiting = 0;
 };
 

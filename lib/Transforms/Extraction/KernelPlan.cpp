@@ -188,6 +188,11 @@ bool KernelPlan::contracts() const {
 Tiling::Needs KernelPlan::needs() {
   Tiling::Needs needs;
   llvm::SetVector<unsigned> axes;
+  auto addGrain = [&](ArrayRef<AffineExpr> subscripts) {
+    if (DigitSet::of(subscripts).axes().size() > 1)
+      needs.grains |= DigitSet::of(subscripts.back());
+  };
+  addGrain(output().subscripts);
   for (AffineExpr subscript : output().subscripts)
     axes.insert_range(DigitSet::of(subscript).axes());
   for (Step *step : llvm::reverse(order)) {
@@ -200,6 +205,10 @@ Tiling::Needs KernelPlan::needs() {
     if (step->reduces())
       axes.insert(ReduceOp(step->node).getAxis());
     needs.reduces |= step->reduces();
+    if (auto leaf = dyn_cast_or_null<LoadOp>(step->node))
+      addGrain(leaf.getSubscripts().getResults());
+    else if (!step->node)
+      addGrain(layoutOf(*step->stored).subscripts);
   }
   llvm::append_range(needs.axes, axes);
   return needs;

@@ -6,18 +6,24 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 static Options flatOptions(const RegionGraph &graph, int64_t extent,
-                           int64_t chunk, bool reduces) {
+                           int64_t chunk, bool reduces, bool transposes) {
   Options options{1};
   int64_t lanes = graph.target.lanes();
   if (graph.rules.has(permit::kVectorize.name))
     for (int64_t vectors : {1, 2, 3, 4, 6, 7, 8})
       if ((vectors - 1) * lanes < extent && chunk % (vectors * lanes) == 0)
         options.push_back(onLanes(vectors));
-  if (reduces && graph.rules.has(permit::kUnroll.name))
+  if (!graph.rules.has(permit::kUnroll.name))
+    return options;
+  if (reduces)
     for (int64_t steps : {2, 3, 4, 5, 6, 7, 8, 12, 14})
       if (steps <= extent && steps < graph.target.vectorRegisters &&
           chunk % steps == 0)
         options.push_back(steps);
+  // The side of a block that is transposed in registers.
+  if (int64_t side = std::min(lanes, extent);
+      transposes && chunk % side == 0 && !llvm::is_contained(options, side))
+    options.push_back(side);
   return options;
 }
 
@@ -48,7 +54,9 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
     int64_t chunk = needs.chunks.lookup(number);
     int64_t flat =
         answers.ask(Topic::Flat, number,
-                    flatOptions(graph, own.axis.extent, chunk, needs.reduces));
+                    flatOptions(graph, own.axis.extent, chunk, needs.reduces,
+                                needs.grains.axes().size() > 1 &&
+                                    needs.grains.depth(number)));
     own.last = flat < 0 ? Mapping::Lanes : Mapping::Unrolled;
     own.axis.sizes.back() = flat < 0 ? -flat * graph.target.lanes() : flat;
     own.axis.sizes.front() =

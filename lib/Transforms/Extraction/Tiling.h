@@ -20,8 +20,10 @@ public:
     llvm::SmallDenseMap<unsigned, int64_t> chunks;
     /// The axes along which a reduction is split after the first digit.
     DigitSet split;
-    /// Without accumulators, unrolling has nothing to reuse.
+    /// Without accumulators, unrolling serves only to transpose.
     bool reduces = false;
+    /// The axes that lie innermost in its tensors of several axes.
+    DigitSet grains;
   };
 
   Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs);

@@ -1,5 +1,7 @@
 #include "Tuner.h"
 
+#include "../Subscripts.h"
+
 using namespace mlir;
 using namespace mlir::luminal;
 
@@ -22,9 +24,34 @@ void Tuner::apply(const Setting &setting) {
     choices[name] = answer;
 }
 
+/// The bytes of the tiles that one core stores.
+static double stagedBytes(KernelOp kernel) {
+  ArrayRef<Axis> axes = kernel.getAxes().getAxes();
+  int64_t total = 0;
+  for (ContiguousOp staged : kernel.getOps<ContiguousOp>()) {
+    int64_t bytes = elementBytes(elementType(staged.getResult()));
+    if (TileAttr tile = staged.getTileAttr())
+      for (TileDigit loop : tile.getLoops())
+        bytes *= axes[loop.digit.axis].steps(loop.digit.level);
+    total += bytes;
+  }
+  return static_cast<double>(total);
+}
+
+/// Without a reduction, larger tiles gain next to nothing, so they may not make
+/// the arena grow with the cores.
+static double costOf(const ScheduledKernel &kernel, const Target &target) {
+  constexpr double kMostStagedBytes = 512 << 10;
+  double staged =
+      kernel.heldAxes.empty()
+          ? stagedBytes(*kernel.op) * static_cast<double>(target.cores)
+          : 0;
+  return kernel.seconds * std::max(1.0, staged / kMostStagedBytes);
+}
+
 double Tuner::cost() const {
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  return kernel.hasIdleKnob ? INFINITY : kernel.seconds;
+  return kernel.hasIdleKnob ? INFINITY : costOf(kernel, graph.target);
 }
 
 bool Tuner::attempt(const Setting &setting) {
@@ -94,18 +121,21 @@ SmallVector<Tuner::Setting> Tuner::starts() {
       for (int64_t vectors : {2, 4, 8})
         add({{flat, nearestFlat(plain, lanes, onLanes(vectors))},
              {key(Topic::OuterOrder, lanes), 0}});
-    // A transpose touches each line several times, unless it goes by blocks.
+    // A transpose goes by blocks: in registers, and perhaps in cache too.
     for (unsigned rows : longest(plain.axes)) {
       if (rows == lanes || !plain.heldAxes.empty())
         continue;
-      Setting blocks{{flat, nearestFlat(plain, lanes, onLanes(1))},
-                     {key(Topic::Block, rows), 64},
-                     {key(Topic::Block, lanes), 32}};
-      apply(blocks);
-      if (!buildKernel(graph, root, choices).op->getOps<ContiguousOp>().empty())
-        add(blocks);
-      reset();
+      if (int64_t side = nearestFlat(plain, rows, graph.target.lanes());
+          side > 1) {
+        Setting block{{flat, nearestFlat(plain, lanes, onLanes(1))},
+                      {key(Topic::Flat, rows), side}};
+        add(block);
+        block.append(
+            {{key(Topic::Block, rows), 4}, {key(Topic::Block, lanes), 16}});
+        add(block);
+      }
     }
+
     for (unsigned rows : longest(plain.heldAxes)) {
       if (rows == lanes)
         continue;
@@ -132,7 +162,7 @@ void Tuner::startFrom(const Setting &start) {
   reset();
   apply(start);
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  best = kernel.seconds;
+  best = costOf(kernel, graph.target);
   size_t reductions = llvm::count_if(*kernel.op->getBody(), [](Operation &op) {
     return op.hasTrait<Reduction>() && !ReduceOp(&op).getThrough();
   });
@@ -169,7 +199,7 @@ void Tuner::rough() {
 
 bool Tuner::refine() {
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  best = kernel.seconds;
+  best = costOf(kernel, graph.target);
   bool improved = false;
   for (const Question &question : kernel.questions)
     if (!question.isRegionWide())

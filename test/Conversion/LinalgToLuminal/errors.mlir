@@ -28,7 +28,7 @@ func.func @main(%x: tensor<2xf32, "packed">) {
 
 // -----
 
-// expected-error @+1 {{has more than 2^46 elements}}
+// expected-error @+1 {{has more than 2^40 elements}}
 func.func @main(%x: tensor<4000000000x4000000000xf32>) {
   return
 }
@@ -102,7 +102,7 @@ func.func @main() -> tensor<?xf32> {
 
 func.func @main() -> tensor<?xf32> {
   %n = arith.constant 1152921504606846976 : index
-  // expected-error @+1 {{it has a size beyond 2^46}}
+  // expected-error @+1 {{it has a size beyond 2^40}}
   %y = tensor.empty(%n) : tensor<?xf32>
   return %y : tensor<?xf32>
 }
@@ -327,7 +327,7 @@ func.func @main(%x: tensor<4xf32>, %out: tensor<4x4xf32>) -> tensor<4x4xf32> {
 // -----
 
 func.func @main(%x: tensor<100000x100000xf32>) -> tensor<100000x100000xf32> {
-  // expected-error @+1 {{its loops have more than 2^46 steps}}
+  // expected-error @+1 {{its loops have more than 2^40 steps}}
   %y = linalg.matmul ins(%x, %x : tensor<100000x100000xf32>, tensor<100000x100000xf32>)
       outs(%x : tensor<100000x100000xf32>) -> tensor<100000x100000xf32>
   return %y : tensor<100000x100000xf32>
