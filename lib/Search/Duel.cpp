@@ -14,6 +14,11 @@ double mlir::luminal::median(std::vector<double> values) {
   return values[(values.size() - 1) / 2];
 }
 
+double mlir::luminal::lowerQuartile(std::vector<double> values) {
+  llvm::sort(values);
+  return values[(values.size() - 1) / 4];
+}
+
 double mlir::luminal::interquartileMean(std::vector<double> values) {
   if (values.size() < 4)
     return median(values);
@@ -56,6 +61,8 @@ void Duel::addRound(ArrayRef<double> challenger, ArrayRef<double> incumbent) {
     ours = total(challenger);
     theirs = total(incumbent);
   }
+  challengerSeconds.push_back(ours);
+  incumbentSeconds.push_back(theirs);
   ratios.push_back(ours / theirs);
   shares.push_back(theirs / total(incumbent));
 }
@@ -80,6 +87,12 @@ bool Duel::isDecided() const {
 
 double Duel::getRatio() const {
   double ratio = median(ratios);
+  // A busy spell can favour one side for several rounds, so a win must also
+  // show in the quiet rounds of both.
+  if (ratio < 1)
+    ratio = std::clamp(lowerQuartile(challengerSeconds) /
+                           lowerQuartile(incumbentSeconds),
+                       ratio, 1.0);
   size_t rounds = ratios.size();
   // Few rounds, as at the end of the budget, need a wide margin.
   bool isClear = rounds >= 5 ? ratio < kTie && 4 * countWins() >= 3 * rounds

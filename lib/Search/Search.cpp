@@ -242,17 +242,21 @@ void ModuleSearch::showProgress(Job &job, const Tournament &tournament) {
   session.progress.show(text);
 }
 
-/// Makes `schedule` say what `tournament` has found. `gain` is how much faster
-/// than the cost model's pick its first candidate was known to be.
+/// Makes `schedule` say what `tournament` has found. Its first candidate took
+/// `firstSeconds` by itself, or 0 if it failed, and was known to be `gain`
+/// times as fast as the cost model's pick.
 static void takeIncumbent(Schedule &schedule, const Tournament &tournament,
-                          double gain) {
+                          double firstSeconds, double gain) {
   const Trial &winner = *tournament.getIncumbent();
   const Outcome &first = tournament.getFirst().outcome;
   schedule.region = winner.candidate.region.get().clone();
   schedule.choices = winner.candidate.choices;
   schedule.build = buildId();
   schedule.seconds = winner.outcome.seconds;
-  schedule.pickSeconds = first.passed() ? first.seconds * gain : 0;
+  // A final has compared the two directly.
+  if (first.passed() && first.seconds != firstSeconds)
+    schedule.seconds *= firstSeconds / first.seconds;
+  schedule.pickSeconds = first.passed() ? firstSeconds * gain : 0;
 }
 
 static std::unique_ptr<Strategy> createStrategy(StrategyKind kind,
@@ -297,6 +301,7 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
   }
   const Trial *taken = nullptr;
   bool hadWinner = false;
+  double firstSeconds = 0;
   Tournament tournament(
       *bench, *strategy, limits,
       [&](Step step, const Trial &trial, const Outcome &what) {
@@ -304,8 +309,11 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
         const Trial *incumbent = tournament.getIncumbent();
         bool isNew = std::exchange(taken, incumbent) != incumbent;
         hadWinner |= isNew;
+        if (trial.ordinal == 0 && step == Step::First)
+          firstSeconds = what.seconds;
+        isNew |= trial.ordinal == 0 && step == Step::Final && what.passed();
         if (incumbent && isNew) {
-          takeIncumbent(schedule, tournament, gain);
+          takeIncumbent(schedule, tournament, firstSeconds, gain);
           job.statistics.history.push_back(
               {now() - start, schedule.seconds, incumbent->ordinal});
         }

@@ -9,8 +9,8 @@ using namespace mlir::luminal;
 /// Runners-up that are measured again, if they are at most this much slower.
 constexpr size_t kFinalists = 3;
 constexpr double kFinalistMargin = 1.08;
-/// Trials further down the ranking are forgotten, to bound memory, unless they
-/// have fewer kernels than all above them.
+/// Trials further down the ranking are forgotten, to bound memory, but for the
+/// first.
 constexpr size_t kRemembered = 64;
 
 double mlir::luminal::scoreOf(const Trial &trial) {
@@ -37,12 +37,10 @@ std::vector<Trial *> Tournament::rank() {
            std::tie(b.first, b.second->ordinal);
   });
   std::vector<Trial *> ranking;
-  int64_t fewest = INT64_MAX;
+
   for (Trial *trial : llvm::make_second_range(scored)) {
-    int64_t kernels = countKernels(trial->candidate);
-    bool isLeanest = kernels < fewest;
-    fewest = std::min(fewest, kernels);
-    if (ranking.size() < kRemembered || isLeanest)
+
+    if (ranking.size() < kRemembered || trial->ordinal == 0)
       ranking.push_back(trial);
     else
       trial->candidate = {};
@@ -92,19 +90,30 @@ void Tournament::enter(Candidate candidate) {
     challenge(trial);
 }
 
+void Tournament::runFinal(Trial &trial) {
+  if (broken || now() >= limits.lastFinal)
+    return;
+  Outcome outcome = perform(Step::Final, trial);
+  if (outcome.passed())
+    trial.outcome = outcome;
+  announce(Step::Final, trial, outcome);
+  if (outcome.passed())
+    challenge(trial);
+}
+
 void Tournament::runFinals() {
+  // The errors of many narrow wins add up, so only this tells the whole gain.
+  Trial &first = trials.front();
+  const Trial *leader = incumbent;
+  if (&first != incumbent && first.outcome.passed())
+    runFinal(first);
   std::vector<Trial *> ranking = rank();
-  for (Trial *trial : ArrayRef(ranking).drop_front().take_front(kFinalists)) {
-    if (broken || now() >= limits.lastFinal ||
-        scoreOf(*trial) > kFinalistMargin * scoreOf(*incumbent))
-      return;
-    Outcome outcome = perform(Step::Final, *trial);
-    if (outcome.passed())
-      trial->outcome = outcome;
-    announce(Step::Final, *trial, outcome);
-    if (outcome.passed())
-      challenge(*trial);
-  }
+  llvm::erase_if(ranking, [&](Trial *trial) {
+    return trial == leader || trial == &first;
+  });
+  for (Trial *trial : ArrayRef(ranking).take_front(kFinalists))
+    if (scoreOf(*trial) <= kFinalistMargin * scoreOf(*incumbent))
+      runFinal(*trial);
 }
 
 void Tournament::confirmIncumbent() {

@@ -37,6 +37,7 @@ private:
   void challenge(Trial &trial);
   Outcome perform(Step step, Trial &trial);
   void announce(Step step, const Trial &trial, const Outcome &outcome);
+  void runFinal(Trial &trial);
   void runFinals();
   /// Checks the incumbent on the points that later candidates have added to the
   /// reference, and falls back on runners-up if it fails.

@@ -219,8 +219,10 @@ bool TreeSearch::add(int64_t parent, int64_t base, Move move) {
 void TreeSearch::expand(int64_t node, MoveLevel level) {
   int64_t base = level == MoveLevel::Knob ? node : tree.below(node).best;
   std::vector<Move> &pool = pools[{node, level}];
+  // Most of a batch comes from the best program, and the rest one at a time.
+  bool isAside = level == MoveLevel::Knob && base != getBest();
   if (pool.empty())
-    pool = drawMoves(base, level, policyOf(level).drawn);
+    pool = drawMoves(base, level, policyOf(level).drawn / (isAside ? 2 : 1));
   while (!pool.empty()) {
     // Mostly from the front, but the model is rough. The standard distributions
     // differ between libraries, so none is used.

@@ -4,6 +4,8 @@
 #include "Luminal/Search/Duel.h"
 #include "Luminal/Search/TestInputs.h"
 #include "Luminal/Target/CpuCompiler.h"
+#include "Luminal/Transforms/Rule.h"
+#include "Luminal/Transforms/RuleRegistry.h"
 #include "RegionText.h"
 
 using namespace mlir;
@@ -18,6 +20,27 @@ constexpr double kSampleSeconds = 1e-3;
 constexpr double kLongRun = 20e-3;
 /// A run that takes this many times what it should is not slow, but hung.
 constexpr double kHung = 1000;
+/// The parts of a region's time that references for hostile inputs may take,
+/// and may take once a candidate's arithmetic is not that of the source.
+constexpr double kHostileShare = 0.15, kRewrittenShare = 0.5;
+
+static Outcome scaleTo(Outcome outcome, double seconds) {
+  for (double &part : outcome.kernelSeconds)
+    part *= seconds / outcome.seconds;
+  outcome.seconds = seconds;
+  return outcome;
+}
+
+/// The rules that changed the arithmetic of `trial`, beyond the order of sums.
+static std::set<std::string> getRewrites(const Trial &trial) {
+  std::set<std::string> names = rulesOf(trial.candidate.region.get());
+  std::erase_if(names, [](const std::string &name) {
+    const RewriteRule *rule = findRewriteRule(name);
+    return !rule || (rule->stage != RuleStage::Algebra &&
+                     rule->stage != RuleStage::Rebase);
+  });
+  return names;
+}
 
 namespace {
 
@@ -73,8 +96,8 @@ private:
 
   Outcome start() {
     programs.clear();
-    hostileReady.clear();
-    hostileSecondsLeft = 0.15 * span;
+    hostileSets.clear();
+    hostileSeconds = 0;
     Outcome outcome = call({.kind = Request::Kind::Open,
                             .regions = {setup.source},
                             .build = buildId().str(),
@@ -156,24 +179,33 @@ private:
   }
 
   /// Whether the worker has a reference for this hostile input set, which it
-  /// gets if there is time.
-  bool prepareHostile(int64_t inputs) {
-    auto [entry, isNew] = hostileReady.try_emplace(inputs, false);
-    double limit = std::min(hostileSecondsLeft, setup.softEnd - now());
-    if (isNew && limit > 0) {
+  /// gets if that fits into `share` of the time.
+  bool prepareHostile(int64_t inputs, double share) {
+    HostileSet &set = hostileSets[inputs];
+    double limit =
+        std::min(share * span - hostileSeconds, setup.softEnd - now());
+    if (!set.isReady && share > set.triedShare && limit > 0) {
       double begin = now();
       double seconds = std::min(0.01 * span, 0.1);
-      entry->second = sampleReference(inputs, seconds, limit).passed();
-      hostileSecondsLeft -= now() - begin;
+      set = {sampleReference(inputs, seconds, limit).passed(), share};
+      hostileSeconds += now() - begin;
     }
-    return entry->second;
+    return set.isReady;
   }
 
   Outcome checkHostile(const Trial &trial, const Trial *incumbent) {
+    std::set<std::string> rewrites = getRewrites(trial);
+    double share = rewrites.empty() ? kHostileShare : kRewrittenShare;
+    bool needsAll =
+        incumbent && !std::ranges::includes(getRewrites(*incumbent), rewrites);
     for (int64_t inputs = 1; inputs < kInputSets; ++inputs) {
       Outcome outcome = load(trial, incumbent);
-      if (outcome.passed() && prepareHostile(inputs) && worker.isRunning())
+      if (outcome.passed() && prepareHostile(inputs, share) &&
+          worker.isRunning())
         outcome = runAndCheck(trial, incumbent, inputs);
+      else if (outcome.passed() && needsAll)
+        outcome = Outcome::failure(Kind::CutOff,
+                                   "there is no time for the hostile inputs");
       // With nothing to fall back on, the check on random inputs must do.
       if (outcome.kind != Kind::Rejected && !outcome.passed() && !incumbent)
         break;
@@ -210,15 +242,20 @@ private:
         .outcome;
   }
 
-  Outcome timeAlone(const Trial &trial, Outcome best) {
-    for (int round = 0; round < 5 && now() < setup.softEnd; ++round) {
-      Outcome outcome = sample(trial, best.seconds);
+  Outcome timeAlone(const Trial &trial, const Outcome &once) {
+    std::vector<Outcome> rounds;
+    while (rounds.size() < 5 && now() < setup.softEnd) {
+      Outcome outcome = sample(trial, once.seconds);
+      if (outcome.kind == Kind::Rejected)
+        return outcome;
       if (!outcome.passed())
-        return outcome.kind == Kind::Rejected ? outcome : best;
-      if (round == 0 || outcome.seconds < best.seconds)
-        best = outcome;
+        break;
+      rounds.push_back(std::move(outcome));
     }
-    return best;
+    llvm::sort(rounds, [](const Outcome &a, const Outcome &b) {
+      return a.seconds < b.seconds;
+    });
+    return rounds.empty() ? once : rounds[(rounds.size() - 1) / 4];
   }
 
   Outcome timeAgainst(const Trial &trial, const Trial &incumbent, Outcome best,
@@ -227,6 +264,7 @@ private:
       return Outcome::failure(Kind::CutOff, "the incumbent did not load");
     Duel duel(programs[trial.ordinal].kernels,
               programs[incumbent.ordinal].kernels, thorough);
+    std::vector<double> incumbentSeconds;
     bool incumbentFirst = false;
     do {
       Outcome ours, theirs;
@@ -239,16 +277,15 @@ private:
       if (!ours.passed() || !theirs.passed())
         return ours.passed() ? theirs : ours;
       duel.addRound(ours.kernelSeconds, theirs.kernelSeconds);
+      incumbentSeconds.push_back(theirs.seconds);
       if (ours.seconds < best.seconds)
         best = ours;
       incumbentFirst = !incumbentFirst;
     } while (!duel.isDecided() && now() < setup.softEnd);
 
-    double seconds = incumbent.outcome.seconds * duel.getRatio();
-    for (double &part : best.kernelSeconds)
-      part *= seconds / best.seconds;
-    best.seconds = seconds;
-    return best;
+    pace = lowerQuartile(incumbentSeconds) / incumbent.outcome.seconds;
+    return scaleTo(std::move(best),
+                   incumbent.outcome.seconds * duel.getRatio());
   }
 
   Outcome checkAndTime(Step step, const Trial &trial, const Trial *incumbent) {
@@ -258,8 +295,8 @@ private:
     if (!incumbent)
       return step == Step::First ? timeAlone(trial, once) : once;
     // A first run is cold, and waits for sleeping threads.
-    if (once.seconds > 2.5 * incumbent->outcome.seconds + 2e-3)
-      return once;
+    if (once.seconds > 2.5 * pace * incumbent->outcome.seconds + 2e-3)
+      return scaleTo(once, once.seconds / pace);
     return timeAgainst(trial, *incumbent, once, step == Step::Final);
   }
 
@@ -267,15 +304,23 @@ private:
   BenchSetup setup;
   /// The seconds that the time for checking is a part of.
   double span;
-  double hostileSecondsLeft = 0;
+
   double firstBuildSeconds = 0;
+  /// What the incumbent took in the last duel, over the seconds that it keeps.
+  double pace = 1;
 
   // What the running worker holds.
   bool isOpen = false;
   /// What `Load` said of each loaded trial, by its ordinal.
   std::map<int64_t, Reply> programs;
   int64_t lastTimed = -1;
-  std::map<int64_t, bool> hostileReady;
+  struct HostileSet {
+    bool isReady = false;
+    double triedShare = 0;
+  };
+  std::map<int64_t, HostileSet> hostileSets;
+  /// What their references took.
+  double hostileSeconds = 0;
 };
 
 } // namespace

@@ -35,6 +35,11 @@
 // RUN: %{replay} | FileCheck %s --check-prefix=FINAL
 // FINAL: candidate 1 wins, 1.0000 ms
 
+// The gain of a chain of wins is what a final against the first candidate shows.
+// REDEFINE: %{case} = chain
+// RUN: %{replay} | FileCheck %s --check-prefix=CHAIN
+// CHAIN: candidate 2 wins, 3.2000 ms against 4.0000 ms
+
 // A winner that fails its last check gives way to the runner-up.
 // REDEFINE: %{case} = late
 // RUN: %{replay} | FileCheck %s --check-prefix=LATE
@@ -66,6 +71,12 @@ luminal-timings 1
 region0 0 first passed 0.002
 region0 1 first passed 0.002
 region0 1 final passed 0.001
+//--- chain.txt
+luminal-timings 1
+region0 0 first passed 0.004
+region0 1 first passed 0.003
+region0 2 first passed 0.002
+region0 0 final passed 0.0025
 //--- late.txt
 luminal-timings 1
 region0 0 first passed 0.002

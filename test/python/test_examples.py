@@ -37,3 +37,14 @@ def test_kernel_benchmark(tmp_path):
 def test_warm_start_benchmark():
     output = run(sys.executable, "-m", "benchmarks.warm_start", "--budget=3", cwd=ROOT).stdout
     assert re.search(r"second run: [\d.]+ s, 0 candidates measured", output)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [("strategies", r"(\| [\d.]+ \([1-9]\d*\) +){3}"), ("cost_model", r"\| -?[01]\.\d\d \(\d+\) ")],
+)
+def test_search_benchmark(name, row):
+    options = ["add_layer_norm", "--budget=3", "--rounds=2"]
+    output = run(sys.executable, "-m", f"benchmarks.{name}", *options, cwd=ROOT).stdout
+    assert re.search(rf"\| add_layer_norm +{row}", output)

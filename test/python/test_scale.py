@@ -1,5 +1,6 @@
 """Compile time and memory grow no faster than the program, and a search is paid for once."""
 
+import json
 import os
 import subprocess
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from jax import nn
 
-from harness import Case, check, rand, weight, write
+from harness import Case, check, export, rand, weight, write
 from programs import models, named
 from tools import RUNNER, run
 
@@ -51,6 +52,28 @@ def test_ten_times_the_layers(tmp_path):
     assert long["arena_bytes"] <= 2 * short["arena_bytes"]
     assert long_seconds <= 15 * short_seconds
     assert long_memory <= 10 * short_memory
+
+
+def decoder_of(layers):
+    """Has the sizes of a 135M-parameter model, but for its vocabulary."""
+    shapes = [(1001, 576), *((layers, 576, n) for n in (576, 192, 192, 576, 1536, 1536)), (layers, 1536, 576)]
+    weights = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    return export(models.decoder, [jax.ShapeDtypeStruct((128,), np.int32), *weights])
+
+
+def test_thirty_layer_decoder_has_the_distinct_regions_of_three(tmp_path):
+    def compile_decoder(layers):
+        program, report = tmp_path / f"decoder{layers}.mlir", tmp_path / "report.json"
+        program.write_text(decoder_of(layers))
+        # With --emit no weights are loaded, so all of the memory is the compiler's.
+        _, memory = cost(program, "--emit=asm", f"--report={report}")
+        return json.loads(report.read_text()), memory
+
+    short, _ = compile_decoder(3)
+    long, memory = compile_decoder(30)
+    assert long["regions"] == 10 * short["regions"]
+    assert long["distinct_regions"] == short["distinct_regions"]
+    assert memory < 2 * 2**20
 
 
 def test_five_thousand_arguments(tmp_path):

@@ -12,6 +12,9 @@ namespace mlir::luminal {
 
 /// The middle value, or the lower of the two.
 double median(std::vector<double> values);
+/// The value that a quarter of the others lie below. Noise mostly adds time,
+/// but one sample can also be too short.
+double lowerQuartile(std::vector<double> values);
 /// The mean of the middle half, which unlike the median is finer than the
 /// clock's tick.
 double interquartileMean(std::vector<double> values);
@@ -42,6 +45,8 @@ private:
   /// For each round: the ratio of those kernels' times, and the part of the
   /// incumbent's time that its own kernels take.
   std::vector<double> ratios, shares;
+  /// For each round: the seconds of those kernels.
+  std::vector<double> challengerSeconds, incumbentSeconds;
 };
 
 } // namespace mlir::luminal

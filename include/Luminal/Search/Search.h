@@ -75,7 +75,8 @@ struct RegionStatistics {
   /// Measured seconds of one launch of the winner and of the cost model's pick;
   /// 0 if never measured.
   double winnerSeconds = 0, pickSeconds = 0;
-  /// In this call alone, from its first candidate that passed to its winner.
+  /// In this call alone, from its first candidate that passed to its winner. A
+  /// candidate comes again once it has been compared directly with the first.
   std::vector<Improvement> history;
   /// In this call alone, in the order of the candidates.
   std::vector<Sample> samples;

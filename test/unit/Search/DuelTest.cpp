@@ -37,3 +37,10 @@ TEST(Duel, IgnoresTheNoiseOfSharedKernels) {
     duel.addRound({12.0, 0.5}, {9.0, 1.0});
   EXPECT_NEAR(duel.getRatio(), 0.95, 1e-9);
 }
+
+TEST(Duel, BusySpellOfTheIncumbentIsNoWin) {
+  Duel duel({1}, {2}, false);
+  for (double incumbent : {1.0, 2.0, 3.0, 2.0, 0.98, 2.5, 2.0, 3.0})
+    duel.addRound({1.0}, {incumbent});
+  EXPECT_NEAR(duel.getRatio(), 1, 1e-9);
+}
