@@ -31,6 +31,8 @@ struct Access {
   SmallVector<const Loop *, 12> path;
   /// Entry n covers the loops of `path` from position n on; the last, none.
   SmallVector<Footprint, 13> footprints;
+  /// From this position of `path` on, lines are used up as they are touched.
+  size_t atOnce;
 };
 
 /// What comes into one cache.
@@ -144,6 +146,8 @@ static std::optional<Access> describe(const Statement &statement,
   }
   std::ranges::reverse(access.path);
   std::ranges::reverse(access.footprints);
+  access.atOnce = llvm::find(access.path, statement.transposedAlong()) -
+                  access.path.begin();
   return access;
 }
 
@@ -183,7 +187,7 @@ static Traffic traffic(ArrayRef<Access> accesses, ArrayRef<double> sets,
   Traffic total;
   for (const Access &access : accesses) {
     size_t at = 0;
-    while (at < access.path.size() &&
+    while (at < access.atOnce &&
            sets[access.path[at]->number] > kUsable * capacity)
       ++at;
     if (at == 0 && access.isScratch)
