@@ -1,5 +1,7 @@
 #include "Luminal/LoopNest/LoopNest.h"
 
+#include "Narrowing.h"
+
 using namespace mlir;
 using namespace mlir::luminal;
 using Kind = Statement::Kind;
@@ -52,6 +54,10 @@ private:
   Stored stored(Operation *term, Loop *at);
   Stored fill(ContiguousOp term, Loop *home);
   Stored reduce(ReduceOp term, Loop *home);
+  Loop *aroundSteps(Operation *term, TileAttr over, Loop *home);
+  Stored scan(ScanOp term, Loop *home);
+  Stored previous(PreviousOp term, Loop *home);
+  Statement *accumulate(Operation *term, Value summand, Loop *at, Buffer *sums);
   int rank(ReduceOp term, Digit digit);
   int hoisted(Operation *term, Digit digit);
   int height(Operation *term);
@@ -77,14 +83,24 @@ static ArrayRef<TileDigit> loopsOf(TileAttr tile) {
 }
 
 static bool hasTile(Operation *term) {
-  return isa<ContiguousOp>(term) || term->hasTrait<Reduction>();
+  return isa<ContiguousOp, ScanOp, PreviousOp>(term) ||
+         term->hasTrait<Reduction>();
 }
 
 static TileAttr tileOf(Operation *term) {
-  if (auto contiguous = dyn_cast<ContiguousOp>(term))
-    return contiguous.getTileAttr();
-  ReduceOp reduce(term);
-  return reduce ? reduce.getTile() : nullptr;
+  return TypeSwitch<Operation *, TileAttr>(term)
+      .Case<ContiguousOp, ScanOp, PreviousOp, SumReduceOp, MaxReduceOp>(
+          [](auto op) { return op.getTileAttr(); })
+      .Default([](Operation *) { return nullptr; });
+}
+
+/// The type of the accumulators that take in `chain` terms in a row.
+static Type accumulatorType(Operation *term, double chain) {
+  Type element = elementType(term->getResult(0));
+  if (!addsUp(term) || !isa<FloatType>(element) || element.isF64())
+    return element;
+  return chain > kLongestChain ? Type(Float64Type::get(term->getContext()))
+                               : Float32Type::get(term->getContext());
 }
 
 /// The innermost loop of `digit` that is open at `at`, or null.
@@ -263,6 +279,11 @@ Statement *NestBuilder::value(Value term, Loop *at) {
   if (Statement *known = values.lookup({op, home}))
     return known;
 
+  // With only one step, nothing came before it.
+  if (isa<ScanOp, PreviousOp>(op) &&
+      (op->getAttrOfType<TileAttr>("over").getDigits() & stepping).empty())
+    return value(op->getOperand(0), home);
+
   Statement *statement = nullptr;
   if (hasTile(op)) {
     auto [buffer, finished] = stored(op, home);
@@ -283,6 +304,8 @@ Statement *NestBuilder::value(Value term, Loop *at) {
   else if (auto index = dyn_cast<IndexOp>(op))
     statement->address =
         inLoops(index.getSubscripts().getResult(0), digitsOf(term), home);
+  else if (isa<StretchOp>(op) && home->parent)
+    statement->steps = home;
   return values[{op, home}] = statement;
 }
 
@@ -299,8 +322,12 @@ NestBuilder::Stored NestBuilder::stored(Operation *term, Loop *at) {
         !(outerDigits(term) & DigitSet::of(digit.digit.axis, digit.digit.level))
              .empty())
       fail(term, "must hold the last digits of an axis in its tile");
-  Stored result = isa<ContiguousOp>(term) ? fill(cast<ContiguousOp>(term), home)
-                                          : reduce(ReduceOp(term), home);
+  Stored result =
+      TypeSwitch<Operation *, Stored>(term)
+          .Case([&](ContiguousOp op) { return fill(op, home); })
+          .Case([&](ScanOp op) { return scan(op, home); })
+          .Case([&](PreviousOp op) { return previous(op, home); })
+          .Default([&](Operation *op) { return reduce(ReduceOp(op), home); });
   return stores[{term, home}] = result;
 }
 
@@ -313,6 +340,66 @@ NestBuilder::Stored NestBuilder::fill(ContiguousOp term, Loop *home) {
   Statement *write = access(Kind::Write, term, inner, buffer);
   write->operands = {operand};
   return {buffer, write};
+}
+
+/// The loop around the serial loop of a running term's steps, which holds its
+/// state.
+Loop *NestBuilder::aroundSteps(Operation *term, TileAttr over, Loop *home) {
+  if (!home->parent || !home->is(Mapping::Serial) ||
+      home->digit.digit != over.getLoops().front().digit ||
+      (over.getDigits() & stepping).depth(home->digit.digit.axis) > 1) {
+    fail(term, "must step in one serial loop, and hold all the digits inside "
+               "that loop in its tile");
+    return home;
+  }
+  return home->parent;
+}
+
+NestBuilder::Stored NestBuilder::scan(ScanOp term, Loop *home) {
+  ArrayRef<TileDigit> tile = loopsOf(term.getTileAttr());
+  Loop *outside = aroundSteps(term, term.getOver(), home);
+  Buffer *sums = declare(term, outside,
+                         accumulatorType(term, static_cast<double>(home->steps)),
+                         term.getMemory(), tile);
+  Statement *clear = access(Kind::Clear, term, open(term, outside, tile), sums);
+  Statement *step =
+      accumulate(term, term.getInput(), open(term, home, tile), sums);
+  step->after = clear;
+  return {sums, step};
+}
+
+NestBuilder::Stored NestBuilder::previous(PreviousOp term, Loop *home) {
+  ArrayRef<TileDigit> tile = loopsOf(term.getTileAttr());
+  Buffer *kept = declare(term, aroundSteps(term, term.getOver(), home),
+                         elementType(term), term.getMemory(), tile);
+  Buffer *given = declare(term, home, elementType(term), term.getMemory(), tile);
+  Loop *inner = open(term, home, tile);
+  Statement *operand = value(term.getInput(), inner);
+  Statement *carry = access(Kind::Carry, term, inner, kept);
+  carry->operands = {operand};
+  carry->steps = home;
+  Statement *write = access(Kind::Write, term, inner, given);
+  write->operands = {carry};
+  return {given, write};
+}
+
+/// One step of the reduction or scan `term`.
+Statement *NestBuilder::accumulate(Operation *term, Value summand, Loop *at,
+                                   Buffer *sums) {
+  bool repaired = term->getNumOperands() > 1;
+  auto product = summand.getDefiningOp<MulOp>();
+  SmallVector<Statement *, 3> operands;
+  if (repaired)
+    operands = {value(summand, at), value(term->getOperand(1), at)};
+  else if (product && addsUp(term) && isa<FloatType>(elementType(summand)) &&
+           elementType(product.getLhs()) == elementType(product.getRhs()))
+    operands = {value(product.getLhs(), at), value(product.getRhs(), at)};
+  else
+    operands = {value(summand, at)};
+  Statement *step =
+      access(repaired ? Kind::Repair : Kind::Accumulate, term, at, sums);
+  step->operands = std::move(operands);
+  return step;
 }
 
 NestBuilder::Stored NestBuilder::reduce(ReduceOp term, Loop *home) {
@@ -345,10 +432,7 @@ NestBuilder::Stored NestBuilder::reduce(ReduceOp term, Loop *home) {
   }
 
   // A reduced digit on lanes keeps one partial result for each of its steps.
-  Type element = elementType(summand), wide = element;
-  if (term.isSum() && isa<FloatType>(element) && !element.isF64())
-    wide = chain > kLongestChain ? Type(Float64Type::get(op->getContext()))
-                                 : Float32Type::get(op->getContext());
+  Type wide = accumulatorType(op, chain);
   SmallVector<TileDigit> held(tile);
   Loop *spread = lanesLoop(walk);
   if (spread)
@@ -360,15 +444,7 @@ NestBuilder::Stored NestBuilder::reduce(ReduceOp term, Loop *home) {
   // reductions that share it can share the loops of their tiles as well.
   Loop *inner =
       open(op, walk, tile, walk != home && kernel.getSharedLoops() ? -1 : 0);
-  auto product = summand.getDefiningOp<MulOp>();
-  SmallVector<Statement *, 3> operands;
-  if (product && term.isSum() && isa<FloatType>(element) &&
-      elementType(product.getLhs()) == elementType(product.getRhs()))
-    operands = {value(product.getLhs(), inner), value(product.getRhs(), inner)};
-  else
-    operands = {value(summand, inner)};
-  Statement *step = access(Kind::Accumulate, op, inner, sums);
-  step->operands = std::move(operands);
+  Statement *step = accumulate(op, summand, inner, sums);
   step->digits |= reduced;
   step->after = clear;
   if (!spread)
@@ -386,7 +462,10 @@ NestBuilder::Stored NestBuilder::reduce(ReduceOp term, Loop *home) {
 /// One more than the highest rank among the reductions that must finish before
 /// the loop of `term` over `digit` can start.
 int NestBuilder::rank(ReduceOp term, Digit digit) {
-  return 1 + hoisted(term.getInput().getDefiningOp(), digit);
+  int highest = 0;
+  for (Value operand : term->getOperands())
+    highest = std::max(highest, hoisted(operand.getDefiningOp(), digit));
+  return 1 + highest;
 }
 
 int NestBuilder::hoisted(Operation *term, Digit digit) {
@@ -473,6 +552,8 @@ void NestBuilder::build() {
 LogicalResult LoopNest::build(KernelOp kernel, int64_t lanes) {
   axes = kernel.getAxes().getAxes();
   NestBuilder(*this, kernel, lanes).build();
+  if (!culprit && kernel.getNarrowed())
+    narrowLoops(*this);
   return failure(culprit != nullptr);
 }
 
@@ -493,6 +574,11 @@ SmallVector<const Loop *> LoopNest::coreLoops() const {
     if (loop.is(Mapping::Cores))
       result.push_back(&loop);
   return result;
+}
+
+bool luminal::addsUp(Operation *op) {
+  auto scan = dyn_cast<ScanOp>(op);
+  return scan ? scan.getKind() == ScanKind::Sum : isa<SumReduceOp>(op);
 }
 
 TypedAttr luminal::reductionIdentity(bool isSum, Type element) {

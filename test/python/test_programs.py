@@ -3,12 +3,12 @@
 import pytest
 
 from harness import check
-from programs import dtypes, edges, families, fusion, models, named, shapes
+from programs import dtypes, edges, families, fusion, models, named, one_pass, shapes
 from tools import OPT, run
 
 SMALL = edges.CASES + shapes.CASES + dtypes.CASES
 NETWORKS = models.CASES + families.CASES
-LARGE = fusion.CASES
+LARGE = fusion.CASES + one_pass.CASES
 ALL = SMALL + NETWORKS + LARGE
 
 

@@ -28,6 +28,20 @@ struct Buffer {
   int64_t size() const { return llvm::product_of(shape); }
 };
 
+/// An index in the variables of outer loops, or the least or greatest of several.
+struct Bound {
+  Index value;
+  std::vector<Bound> parts;
+  bool isLeast = false;
+
+  bool operator==(const Bound &) const = default;
+};
+
+/// The steps from `begin` up to `end`, which may lie beyond those of the loop.
+struct StepRange {
+  Bound begin, end;
+};
+
 /// The loop of a digit that takes more than one step, or the kernel itself.
 struct Loop {
   /// Its variable in an `Index`.
@@ -40,6 +54,8 @@ struct Loop {
   TileDigit digit;
   /// The most steps that it takes, and how far each moves along the axis.
   int64_t steps = 1, stride = 1;
+  /// If it is narrowed, the only steps that run.
+  std::optional<StepRange> live;
   /// In an order that respects their dependences.
   SmallVector<Item> body;
   SmallVector<Buffer *, 2> buffers;
@@ -50,7 +66,7 @@ struct Loop {
 
 struct Statement {
   enum class Kind : uint8_t {
-    /// The value of `op`: a constant, an index or a pointwise op.
+    /// The value of `op`: a constant, an index, a stretch or a pointwise op.
     Compute,
     /// An element of the tensor that `op` loads. The operands are its symbols.
     Load,
@@ -58,10 +74,14 @@ struct Statement {
     Store,
     Read,
     Write,
-    /// Writes the identity of the reduction `op`.
+    /// Writes the identity of the reduction or scan `op`.
     Clear,
     /// Joins an accumulator with the operand, or with the product of two.
     Accumulate,
+    /// Scales an accumulator by the second operand, and adds the first.
+    Repair,
+    /// Keeps the operand, and gives what it kept at the step before.
+    Carry,
     /// The reduction `op` of the accumulators along the buffer's last digit.
     Combine,
   };
@@ -75,6 +95,8 @@ struct Statement {
   /// A statement that must have finished, all its steps included.
   Statement *after = nullptr;
   Buffer *buffer = nullptr;
+  /// For a carry or a stretch, the loop whose steps it counts, if there is one.
+  const Loop *steps = nullptr;
   /// The element's offset, or the value of an index, in the loops' variables.
   Index address;
   /// Whether the address may lie outside the tensor.
@@ -108,6 +130,8 @@ public:
   Operation *culprit = nullptr;
 };
 
+/// Whether `op`, a reduction or a scan, adds.
+bool addsUp(Operation *op);
 /// What a sum or a maximum of no elements is.
 TypedAttr reductionIdentity(bool isSum, Type element);
 

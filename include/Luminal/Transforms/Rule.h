@@ -16,6 +16,8 @@ public:
   ArrayRef<Axis> getAxes() const { return axes; }
   /// Another axis of the same extent, always the same one, if there is room.
   std::optional<unsigned> twin(unsigned axis);
+  /// A new axis, the same one for the same arguments, if there is room.
+  std::optional<unsigned> axisFor(Value owner, int64_t extent);
   /// The one spelling of a class that rules look through: its oldest node that
   /// computes, or null if it has only views.
   Operation *definition(Value eclass);
@@ -27,6 +29,7 @@ private:
   RegionOp region;
   SmallVector<Axis> axes;
   DenseMap<unsigned, unsigned> twins;
+  DenseMap<std::pair<Value, int64_t>, unsigned> addedAxes;
   DenseMap<Value, std::optional<double>> constants;
 };
 
@@ -76,6 +79,9 @@ struct Rule : RewriteRule {
 using RewriteRules = std::vector<std::unique_ptr<RewriteRule>>;
 
 void populateViewRules(RewriteRules &rules);
+void populateAlgebraRules(RewriteRules &rules);
+void populateRebaseRules(RewriteRules &rules);
+void populateSiblingRules(RewriteRules &rules);
 void populateLoopRules(RewriteRules &rules);
 void populateStoreRules(RewriteRules &rules);
 
@@ -93,6 +99,9 @@ constexpr RuleInfo kShareLoops{
 constexpr RuleInfo kThrough{
     "accumulate-through",
     "A reduction adds straight into the like reduction that uses it."};
+constexpr RuleInfo kNarrow{
+    "narrow-loops",
+    "A loop skips the steps at which a test of indices masks all that it adds."};
 constexpr RuleInfo kUnroll{
     "unroll", "The last digit of an axis is spread over registers."};
 constexpr RuleInfo kVectorize{

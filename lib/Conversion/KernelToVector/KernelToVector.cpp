@@ -46,6 +46,9 @@ private:
   void emitBlock(const Loop &loop, LoopState state, Tasks tasks);
   void emitLoop(const Loop &loop, Tasks tasks);
   void emitCores(const Loop &loop, int64_t whole, int64_t tail, Tasks tasks);
+  void emitNarrowed(const Loop &loop, const StepRange &live, int64_t whole, int64_t tail, Tasks tasks);
+  Value evaluate(const Bound &bound);
+  Value stepOf(const Loop &loop);
   Instance instanceOf(const Statement &statement) const;
   Place placeOf(const Statement &statement, ArrayRef<Value> symbols = {}) const;
   Value emit(const Statement &statement);
@@ -54,6 +57,8 @@ private:
   void clear(const Statement &statement);
   Value join(const Statement &statement, Value lhs, Value rhs);
   void accumulate(const Statement &statement, MutableArrayRef<Value> operands);
+  Value carry(const Statement &statement, Value now);
+  Value stretch(const Statement &statement);
   Value combine(const Statement &statement);
 
   const LoopNest &nest;
@@ -64,6 +69,8 @@ private:
   std::vector<LoopState> states;
   VectorAccess access;
   DenseMap<const Buffer *, Value> memories;
+  /// For each narrowed loop, the first step that runs.
+  DenseMap<const Loop *, Value> firstSteps;
   /// For each open block, the statements that it has emitted.
   std::vector<std::map<Instance, Value>> emitted;
   int64_t scratchBytes = 0, statementCount = 0;
@@ -145,9 +152,7 @@ void Emitter::write(const Statement &statement, Value value) {
 
 void Emitter::clear(const Statement &statement) {
   const Buffer &buffer = *statement.buffer;
-  ReduceOp reduce(statement.op);
-  Value identity =
-      scalars.constant(reductionIdentity(reduce.isSum(), buffer.element));
+  Value identity = scalars.constant(reductionIdentity(addsUp(statement.op), buffer.element));
   if (buffer.tile.empty() ||
       statement.digits.contains(buffer.tile.back().digit))
     return write(statement, identity);
@@ -161,7 +166,7 @@ void Emitter::clear(const Statement &statement) {
 
 Value Emitter::join(const Statement &statement, Value lhs, Value rhs) {
   Type element = statement.buffer->element;
-  return isa<SumReduceOp>(statement.op) ? scalars.add(element, lhs, rhs)
+  return addsUp(statement.op) ? scalars.add(element, lhs, rhs)
                                         : scalars.max(element, lhs, rhs);
 }
 
@@ -174,9 +179,13 @@ void Emitter::accumulate(const Statement &statement,
     if (operand.getType() != before.getType())
       operand = arith::ExtFOp::create(b, before.getType(), operand);
   }
-  Value after = operands.size() == 2
-                    ? math::FmaOp::create(b, operands[0], operands[1], before)
-                    : join(statement, before, operands[0]);
+  Value after;
+  if (statement.kind == Kind::Repair)
+    after = math::FmaOp::create(b, before, operands[1], operands[0]);
+  else if (operands.size() == 2)
+    after = math::FmaOp::create(b, operands[0], operands[1], before);
+  else
+    after = join(statement, before, operands[0]);
   // Dead lanes of a reduced digit must not reach the total.
   if (std::optional<unsigned> loop = placeOf(statement).lanesLoop)
     if (states[*loop].span < lanes &&
@@ -185,6 +194,40 @@ void Emitter::accumulate(const Statement &statement,
       after = arith::SelectOp::create(b, access.liveLanes(states[*loop].span),
                                       after, before);
   write(statement, after);
+}
+
+Value Emitter::stepOf(const Loop &loop) {
+  const LoopState &state = states[loop.number];
+  return state.variable ? state.variable : access.index(state.step);
+}
+
+Value Emitter::carry(const Statement &statement, Value now) {
+  Value before = read(statement);
+  write(statement, now);
+  Value first = firstSteps.lookup(statement.steps);
+  Value isFirst =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, stepOf(*statement.steps),
+                            first ? first : access.index(0));
+  return arith::SelectOp::create(
+      b, isFirst, isa<VectorType>(before.getType()) ? access.spread(now) : now,
+      before);
+}
+
+Value Emitter::stretch(const Statement &statement) {
+  Type element = elementType(statement.op->getResult(0));
+  if (!statement.steps)
+    return scalars.constant(b.getFloatAttr(element, 1));
+  const Loop &loop = *statement.steps;
+  Value points = access.index(states[loop.number].span);
+  if (cast<StretchOp>(statement.op).getRunning())
+    points = arith::AddIOp::create(
+        b, points,
+        arith::MulIOp::create(b, stepOf(loop), access.index(loop.stride)));
+  auto extent = static_cast<double>(nest.axes[loop.digit.digit.axis].extent);
+  Value count = arith::IndexCastOp::create(b, b.getI64Type(), points);
+  return arith::DivFOp::create(b,
+                               scalars.constant(b.getFloatAttr(element, extent)),
+                               arith::SIToFPOp::create(b, element, count));
 }
 
 Value Emitter::combine(const Statement &statement) {
@@ -225,6 +268,8 @@ Value Emitter::emit(const Statement &statement) {
   case Kind::Compute:
     if (auto constant = dyn_cast<ConstantOp>(op))
       return scalars.constant(constant.getValue());
+    if (isa<StretchOp>(op))
+      return stretch(statement);
     if (isa<IndexOp>(op))
       return access.position(placeOf(statement), computeType(element));
     if (placeOf(statement).lanesLoop)
@@ -258,8 +303,11 @@ Value Emitter::emit(const Statement &statement) {
     clear(statement);
     return {};
   case Kind::Accumulate:
+  case Kind::Repair:
     accumulate(statement, operands);
     return {};
+  case Kind::Carry:
+    return carry(statement, operands[0]);
   case Kind::Combine:
     return combine(statement);
   }
@@ -326,6 +374,42 @@ void Emitter::emitCores(const Loop &loop, int64_t whole, int64_t tail,
   emitBlock(loop, {Value(), whole, tail}, within(count));
 }
 
+Value Emitter::evaluate(const Bound &bound) {
+  Value value = bound.parts.empty() ? access.offset({bound.value}) : Value();
+  for (const Bound &part : bound.parts) {
+    Value next = evaluate(part);
+    if (value && bound.isLeast)
+      next = arith::MinSIOp::create(b, value, next);
+    else if (value)
+      next = arith::MaxSIOp::create(b, value, next);
+    value = next;
+  }
+  return value;
+}
+
+void Emitter::emitNarrowed(const Loop &loop, const StepRange &live,
+                           int64_t whole, int64_t tail, Tasks tasks) {
+  Value begin = arith::MaxSIOp::create(b, evaluate(live.begin), access.index(0));
+  Value end = evaluate(live.end), count = access.index(whole);
+  firstSteps[&loop] = begin;
+  if (whole) {
+    OpBuilder::InsertionGuard guard(b);
+    auto steps = scf::ForOp::create(
+        b, begin, arith::MinSIOp::create(b, end, count), access.index(1));
+    b.setInsertionPointToStart(steps.getBody());
+    emitBlock(loop, {steps.getInductionVar(), 0, loop.stride}, tasks);
+  }
+  if (!tail)
+    return;
+  Value reached =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::sle, begin, count);
+  Value needed = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, count, end);
+  auto branch = scf::IfOp::create(b, arith::AndIOp::create(b, reached, needed));
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  emitBlock(loop, {Value(), whole, tail}, tasks);
+}
+
 void Emitter::emitLoop(const Loop &loop, Tasks tasks) {
   int64_t points = loop.earlier ? states[loop.earlier->number].span
                                 : nest.axes[loop.digit.digit.axis].extent;
@@ -346,6 +430,8 @@ void Emitter::emitLoop(const Loop &loop, Tasks tasks) {
   int64_t whole = points / loop.stride, tail = points % loop.stride;
   if (loop.is(Mapping::Cores))
     return emitCores(loop, whole, tail, tasks);
+  if (loop.live)
+    return emitNarrowed(loop, *loop.live, whole, tail, tasks);
   if (whole == 1) {
     emitBlock(loop, {Value(), 0, loop.stride}, tasks);
   } else if (whole) {

@@ -6,6 +6,47 @@
 using namespace mlir;
 using namespace mlir::luminal;
 
+static int64_t evaluate(const Bound &bound, ArrayRef<int64_t> steps) {
+  if (bound.parts.empty())
+    return bound.value
+        .substitute([&](const Index::Part &part) { return steps[part.value]; })
+        .constant();
+  auto values = llvm::map_to_vector(
+      bound.parts, [&](const Bound &part) { return evaluate(part, steps); });
+  return bound.isLeast ? *llvm::min_element(values) : *llvm::max_element(values);
+}
+
+/// The share of its steps that a narrowed loop takes, at evenly spread steps
+/// of the loops around it.
+static double liveShare(const LoopNest &nest, const Loop &loop) {
+  constexpr int kSamples = 12;
+  SmallVector<const Loop *> path;
+  for (const Loop *outer = &loop; outer->parent; outer = outer->parent)
+    path.push_back(outer);
+  SmallVector<int64_t, 32> steps(nest.loops.size());
+  double taken = 0, weights = 0;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    double weight = 1;
+    for (const Loop *outer : llvm::reverse(path)) {
+      int64_t begin = 0, end = outer->steps;
+      if (outer->live) {
+        begin = std::max(begin, evaluate(outer->live->begin, steps));
+        end = std::clamp(evaluate(outer->live->end, steps), begin,
+                         std::max(begin, end));
+      }
+      auto count = static_cast<double>(end - begin);
+      weights += outer == &loop ? weight : 0;
+      weight *= count / static_cast<double>(outer->steps);
+      int turn = (sample + 5 * static_cast<int>(outer->depth)) % kSamples;
+      steps[outer->number] =
+          begin + static_cast<int64_t>(count * (turn + 0.5) / kSamples);
+    }
+    taken += weight;
+  }
+  return std::max(weights > 0 ? taken / weights : 0,
+                  0.5 / static_cast<double>(loop.steps));
+}
+
 NestCounts luminal::countLoops(const LoopNest &nest, const Target &target) {
   using llvm::divideCeilSigned;
   NestCounts counts(nest.loops.size());
@@ -24,8 +65,10 @@ NestCounts luminal::countLoops(const LoopNest &nest, const Target &target) {
       return static_cast<double>(all) /
              static_cast<double>(divideCeilSigned(extent, span));
     };
-    own.steps = perStart(width);
-    own.points = perStart(loop.stride);
+    double share = loop.live ? liveShare(nest, loop) : 1;
+    own.live = outer.live * share;
+    own.steps = perStart(width) * share;
+    own.points = std::max(1.0, perStart(loop.stride) * share);
     own.total = outer.total * own.steps;
     if (loop.is(Mapping::Cores)) {
       double before =
@@ -38,6 +81,7 @@ NestCounts luminal::countLoops(const LoopNest &nest, const Target &target) {
     }
     bool hasTail = span % loop.stride || extent % loop.stride;
     own.copies = outer.copies * (loop.isFlat() ? own.steps : hasTail ? 2 : 1);
+    own.hotCopies = outer.hotCopies * (loop.isFlat() ? own.steps : 1);
     own.block = loop.isFlat() ? outer.block : &loop;
     own.lanes = loop.is(Mapping::Lanes) ? &loop : outer.lanes;
   }
@@ -88,9 +132,14 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   if (failed(nest.build(kernel, target.lanes())))
     return cost;
   NestCounts counts = countLoops(nest, target);
-  double statements = 0;
-  for (const Statement &statement : nest.statements)
+  for (const LoopCounts &count : counts)
+    cost.live = std::min(cost.live, count.live);
+  cost.operations *= cost.live;
+  double statements = 0, hot = 0;
+  for (const Statement &statement : nest.statements) {
     statements += counts[statement.home->number].copies;
+    hot += counts[statement.home->number].hotCopies;
+  }
   if (statements > kMostStatements)
     return cost;
 
@@ -99,7 +148,7 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   double cycles = std::max(issue, streaming) +
                   kExposed * std::min(issue, streaming) + waiting;
   // Code has to be fetched too, and long code crowds the instruction cache.
-  cycles = cycles * (1 + statements / kMostStatements / 4) + statements;
+  cycles = cycles * (1 + (3 * hot + statements) / kMostStatements / 16) + statements;
   cycles += nest.coreLoops().empty() ? kCallCycles : target.launchCycles;
   cost.seconds = cycles / (target.gigahertz * 1e9);
   return cost;

@@ -207,7 +207,7 @@ private:
       return statement.address.uses(loop.number);
     };
     double held = copies(statement, isHeld);
-    bool isSum = isa<SumReduceOp>(statement.op);
+    bool isSum = addsUp(statement.op);
     bool isWide = statement.buffer->element.getIntOrFloatBitWidth() > 32;
     // Wide lanes take two vectors, and a narrower summand has to be widened.
     double width =
@@ -234,13 +234,19 @@ private:
     double times = copies(statement, varies);
     const Loop *lanes = lanesOf(statement);
     // What several unrolled steps share stays in registers in between.
-    if (statement.kind != Kind::Accumulate && statement.home->isFlat() &&
-        times < copies(
-                    statement, [](const Loop &) { return true; }) &&
-        (statement.operands.empty() || isa<CastOp>(statement.op)))
-      step.live += mostCopies(statement, varies);
+    if (statement.kind != Kind::Accumulate &&
+        (statement.operands.empty() || isa<CastOp>(statement.op))) {
+      const Loop *sharing = nullptr;
+      for (const Loop *loop = statement.home; loop->isFlat();
+           loop = loop->parent)
+        sharing = varies(*loop) ? sharing : loop;
+      if (sharing)
+        step.live += mostCopies(statement, [&](const Loop &loop) {
+          return varies(loop) && loop.depth > sharing->depth;
+        });
+    }
 
-    switch (statement.kind) {
+switch (statement.kind) {
     case Kind::Compute: {
       Price price = priceOf(statement.op);
       double width = 1;
@@ -274,7 +280,13 @@ private:
         step.other += times;
       break;
     case Kind::Accumulate:
+    case Kind::Repair:
       addAccumulate(statement, times, step);
+      break;
+    case Kind::Carry:
+      addAccess(statement, times, step.loads, step);
+      addAccess(statement, times, step.stores, step);
+      step.arithmetic += times;
       break;
     case Kind::Combine: {
       int64_t joins = statement.buffer->shape.back() / target.lanes() +

@@ -14,8 +14,12 @@ struct LoopCounts {
   double points = 1;
   /// Steps in all, on the core that takes the most.
   double total = 1;
+  /// The share of those that is left by narrowing, here and further out.
+  double live = 1;
   /// How many times its body is laid out as code.
   double copies = 1;
+  /// The same without the copies for tails, which seldom run.
+  double hotCopies = 1;
   /// The nearest loop, from this one outward, that is not flat.
   const Loop *block = nullptr;
   /// The nearest loop on lanes, from this one outward.

@@ -5,13 +5,17 @@
 
 namespace mlir::luminal {
 
-/// What a question decides. The first three hold for a whole region, and the
+/// What a question decides. Those up to `Chunk` hold for a whole region, and the
 /// rest for one kernel.
 enum class Topic : uint8_t {
   /// Whether a class has a kernel of its own.
   Global,
   /// Which axis of a class lies innermost in global memory.
   Layout,
+  /// The `Form` of a family of reductions.
+  Form,
+  /// Whether a class takes its node of less work.
+  Shortcut,
   /// How many points of an axis make one stored partial result.
   Chunk,
   /// Which node computes a class.

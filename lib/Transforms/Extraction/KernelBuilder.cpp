@@ -6,22 +6,13 @@
 #include "../Subscripts.h"
 #include "Luminal/Transforms/CostModel.h"
 #include "Luminal/Transforms/Rule.h"
+#include "Path.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
 using Step = KernelPlan::Step;
 
 namespace {
-
-struct OpenLoop {
-  TileDigit loop;
-  /// Set once a value on the way here does not vary along the digit. An inner
-  /// reduction may then open the same digit anew.
-  bool hidden = false;
-
-  auto operator<=>(const OpenLoop &) const = default;
-};
-using Path = SmallVector<OpenLoop, 16>;
 
 /// Answers that place a value. Any other is `kInsideLoop` plus a digit's
 /// number.
@@ -55,6 +46,8 @@ private:
                std::optional<size_t> usual);
   Value compute(const Step &step, const Path &loops);
   Value reduce(const Step &step, const Path &loops);
+  Value run(const Step &step, const Path &loops);
+  Value copy(const Step &step, ValueRange operands, function_ref<void(Operation *)> adjust);
 
   const RegionGraph &graph;
   Answers &answers;
@@ -78,54 +71,6 @@ private:
 };
 
 } // namespace
-
-/// The loops as a value that varies along `digits` sees them. It is hoisted out
-/// of those after the last that it varies along.
-static Path visible(Path loops, DigitSet digits) {
-  for (OpenLoop &open : loops)
-    open.hidden |= !digits.contains(open.loop.digit);
-  while (!loops.empty() && loops.back().hidden)
-    loops.pop_back();
-  return loops;
-}
-
-static Path extended(Path loops, ArrayRef<TileDigit> tile) {
-  for (TileDigit loop : tile)
-    loops.push_back({loop});
-  return loops;
-}
-
-static Tile tileAfter(const Path &loops, size_t kept) {
-  Tile tile;
-  for (const OpenLoop &open : llvm::drop_begin(loops, kept))
-    if (!open.hidden)
-      tile.push_back(open.loop);
-  return tile;
-}
-
-template <typename Predicate>
-static size_t countUntil(const Path &loops, Predicate stop) {
-  return llvm::find_if(loops, stop) - loops.begin();
-}
-
-/// No tile has its home in a flat loop.
-static size_t deepestHome(const Path &loops) {
-  return countUntil(loops, [](OpenLoop open) { return open.loop.isFlat(); });
-}
-
-/// Whether an inlined value is computed again in some serial loop.
-static bool repeats(const Path &loops) {
-  return llvm::any_of(
-      loops, [](OpenLoop open) { return open.hidden && !open.loop.isFlat(); });
-}
-
-static bool onlyFlat(ArrayRef<TileDigit> tile) {
-  return llvm::all_of(tile, [](TileDigit loop) { return loop.isFlat(); });
-}
-
-static bool hasLanes(ArrayRef<TileDigit> tile) {
-  return !tile.empty() && tile.back().mapping == Mapping::Lanes;
-}
 
 static Layout layoutOf(const Packing &packing) {
   Layout layout;
@@ -215,6 +160,13 @@ size_t KernelBuilder::place(Topic topic, const Step &step, const Path &loops,
   return kept;
 }
 
+/// A test of a few indices is quicker to repeat than to read, and narrowing has
+/// to see it.
+static bool isCheapMask(const Step &step) {
+  return step.readsNothing && step.weight < KernelPlan::kHeavy &&
+         step.term->digits.axes().size() > 1;
+}
+
 Value KernelBuilder::packed(const Step &step, const Path &loops) {
   Operation *offer = step.term->offer(Memory::Constant);
   if (atLoad || !offer || !step.isConstant || step.term->partialAxis())
@@ -222,8 +174,7 @@ Value KernelBuilder::packed(const Step &step, const Path &loops) {
   bool inVectors =
       !loops.empty() && loops.back().loop.mapping == Mapping::Lanes;
   bool usual =
-      !isLeaf(step.node) || (reducing && step.term->digits.axes().size() > 1 &&
-                             (inVectors || repeats(loops)));
+      !isCheapMask(step) && (!isLeaf(step.node) || (reducing && step.term->digits.axes().size() > 1 && (inVectors || repeats(loops))));
   if (!answers.askWhether(Topic::Pack, step.term->number, usual))
     return {};
   note(offer);
@@ -263,9 +214,15 @@ Value KernelBuilder::stored(const Step &step, const Step *user,
     return open.hidden ||
            (step.sharedAcross && step.sharedAcross->contains(open.loop.digit));
   });
+  // What the loops of one step share is stored once for that step.
+  if (size_t inStep = countThrough(loops, plan.running);
+      inStep && step.sharedAcross)
+    fit = std::min(fit, inStep);
   Tile rest = tileAfter(loops, std::min(fit, deepestHome(loops)));
   bool usual = false;
-  if (step.stored || isLeaf(step.node))
+  if (step.runs() || plan.walksSteps(step) || isCheapMask(step))
+    usual = false;
+  else if (step.stored || isLeaf(step.node))
     usual =
         reducing && repeats(loops) && hasLanes(rest) && !onlyFlat(rest) && fit;
   else if (step.reduces())
@@ -292,12 +249,8 @@ Value KernelBuilder::stored(const Step &step, const Step *user,
     return {};
 
   Tile tile = tileAfter(loops, kept);
-  if (step.users.size() > 1 || step.sharedAcross) {
-    DigitSet digits;
-    for (TileDigit loop : tile)
-      digits.insert(loop.digit);
-    tile = tiling.order(digits);
-  }
+  if (step.users.size() > 1 || step.sharedAcross)
+    tile = tiling.order(digitsIn(tile));
   // Each line of a transposed load is used up before the next is fetched.
   std::ranges::stable_partition(
       tile, [&](TileDigit loop) { return !grain.contains(loop.digit); });
@@ -338,6 +291,8 @@ Value KernelBuilder::compute(const Step &step, const Path &loops) {
     return known->second;
   if (step.reduces())
     return computed[{&step, loops}] = reduce(step, loops);
+  if (step.runs())
+    return computed[{&step, loops}] = run(step, loops);
 
   SmallVector<Value, 3> operands;
   for (const Step *operand : step.operands)
@@ -361,23 +316,62 @@ Value KernelBuilder::compute(const Step &step, const Path &loops) {
   } else if (isa<ContiguousOp>(step.node)) {
     value = operands.front();
   } else {
-    Operation *op = b.clone(*step.node);
-    op->setDiscardableAttrs(b.getDictionaryAttr({}));
-    op->setOperands(operands);
-    op->getResult(0).setType(typeOf(*step.term));
-    if (auto index = dyn_cast<IndexOp>(op))
-      index.setSubscripts(
-          tiling.renumber(b.getContext(), index.getSubscripts().getResults()));
-    value = unique(op);
+    value = copy(step, operands, [&](Operation *op) {
+      if (auto index = dyn_cast<IndexOp>(op))
+        index.setSubscripts(tiling.renumber(b.getContext(),
+                                            index.getSubscripts().getResults()));
+      else if (auto stretch = dyn_cast<StretchOp>(op))
+        stretch.setOverAttr(
+            tiling.tileAttr(b.getContext(), stretch.getOver().getLoops()));
+    });
   }
   return computed[{&step, loops}] = value;
 }
 
+/// The step's node as a term of the kernel.
+Value KernelBuilder::copy(const Step &step, ValueRange operands,
+                          function_ref<void(Operation *)> adjust) {
+  Operation *op = b.clone(*step.node);
+  op->setDiscardableAttrs(b.getDictionaryAttr({}));
+  op->setOperands(operands);
+  op->getResult(0).setType(typeOf(*step.term));
+  adjust(op);
+  return unique(op);
+}
+
+/// A scan or a `previous` holds every digit inside the loop of its steps.
+Value KernelBuilder::run(const Step &step, const Path &loops) {
+  auto over = step.node->getAttrOfType<TileAttr>("over");
+  size_t kept = countThrough(loops, over.getDigits());
+  Tile tile = kept ? tiling.order(digitsIn(tileAfter(loops, kept))) : Tile();
+  Path inner =
+      kept ? extended(Path(loops.begin(), loops.begin() + kept), tile) : loops;
+  auto operands = llvm::map_to_vector(step.operands, [&](const Step *operand) {
+    return use(*operand, &step, inner);
+  });
+  note(step.node);
+  note(tile);
+  return copy(step, operands, [&](Operation *made) {
+    TypeSwitch<Operation *>(made).Case<ScanOp, PreviousOp>([&](auto op) {
+      op.setOverAttr(tiling.tileAttr(b.getContext(), over.getLoops()));
+      if (!tile.empty())
+        op.setTileAttr(tiling.tileAttr(b.getContext(), tile));
+      op.setMemory(onlyFlat(tile) ? Memory::Register : Memory::Cache);
+    });
+  });
+}
+
 Value KernelBuilder::reduce(const Step &step, const Path &loops) {
-  size_t kept = place(Topic::Accumulate, step, loops, loops.size());
-  DigitSet held;
-  for (TileDigit loop : tileAfter(loops, kept))
-    held.insert(loop.digit);
+  // The reductions of one walk share its loop if they have the same home.
+  size_t usual = loops.size();
+  if (plan.walksSteps(step)) {
+    DigitSet common = plan.common.lookup(ReduceOp(step.node).getAxis());
+    usual = countUntil(loops, [&](OpenLoop open) {
+      return open.loop.digit.level > 0 || !common.contains(open.loop.digit);
+    });
+  }
+  size_t kept = place(Topic::Accumulate, step, loops, usual);
+  DigitSet held = digitsIn(tileAfter(loops, kept));
   Tile tile = tiling.order(held);
   Path inner(loops.begin(), loops.begin() + kept);
   if (auto known = reductions.find({&step, inner}); known != reductions.end())
@@ -390,9 +384,9 @@ Value KernelBuilder::reduce(const Step &step, const Path &loops) {
   // The reductions that add into this one's tile. Those of one axis were split
   // in order to have accumulators of their own.
   SmallVector<const Step *> chain{&step};
-  while (permits(permit::kThrough)) {
+  while (permits(permit::kThrough) && step.operands.size() == 1) {
     const Step &below = *chain.back()->operands.front();
-    if (!below.reduces() || below.node->getName() != step.node->getName() ||
+    if (!below.reduces() || below.operands.size() > 1 || below.node->getName() != step.node->getName() ||
         held.depth(ReduceOp(below.node).getAxis()) ||
         !answers.askWhether(Topic::Through, below.term->number,
                             ReduceOp(below.node).getAxis() !=
@@ -423,26 +417,27 @@ Value KernelBuilder::reduce(const Step &step, const Path &loops) {
   note(tile);
 
   ++reducing;
-  Value value =
-      use(*chain.back()->operands.front(), chain.back(), extended(inner, tile));
+  auto operands =
+      llvm::map_to_vector(chain.back()->operands, [&](const Step *operand) {
+        return use(*operand, chain.back(), extended(inner, tile));
+      });
   --reducing;
-  MLIRContext *context = b.getContext();
   for (auto [link, over] : llvm::reverse(llvm::zip(chain, overs))) {
+    TileAttr digits = tiling.tileAttr(b.getContext(), over);
     bool through = link != &step;
-    auto make = [&]<typename Op>(Op) -> Operation * {
-      return Op::create(
-          b, link->node->getLoc(), typeOf(*link->term), value,
-          DenseI64ArrayAttr(), tiling.tileAttr(context, over),
-          through || tile.empty() ? TileAttr() : tiling.tileAttr(context, tile),
-          through ? MemoryAttr()
-                  : MemoryAttr::get(context, onlyFlat(tile) ? Memory::Register
-                                                            : Memory::Cache),
-          through ? b.getUnitAttr() : UnitAttr());
+    auto schedule = [&](auto op) {
+      op.setOverAttr(digits);
+      op.setThrough(through);
+      if (!through && !tile.empty())
+        op.setTileAttr(tiling.tileAttr(b.getContext(), tile));
+      if (!through)
+        op.setMemory(onlyFlat(tile) ? Memory::Register : Memory::Cache);
     };
-    value = unique(isa<SumReduceOp>(step.node) ? make(SumReduceOp())
-                                               : make(MaxReduceOp()));
+    operands = {copy(*link, operands, [&](Operation *made) {
+      TypeSwitch<Operation *>(made).Case<SumReduceOp, MaxReduceOp>(schedule);
+    })};
   }
-  return result = value;
+  return result = operands.front();
 }
 
 void KernelBuilder::build(const Layout &output, Tile tile, bool isAtLoad) {
@@ -482,16 +477,16 @@ void KernelBuilder::build(const Layout &output, Tile tile, bool isAtLoad) {
 
 /// By default, the fewest outer loops that give every core several tasks.
 static void dealToCores(const RegionGraph &graph, Answers &answers,
-                        const Tiling &tiling, Tile &tile) {
+                        const Tiling &tiling, DigitSet serial, Tile &tile) {
   constexpr int64_t kTasksPerCore = 8;
   if (graph.target.cores == 1 || !graph.rules.has(permit::kParallelize.name))
     return;
   Options options{0};
   int64_t tasks = 1;
   for (auto [i, loop] : llvm::enumerate(tile)) {
-    if (loop.isFlat())
-      break;
-    options.insert(tasks < kTasksPerCore * graph.target.cores ? options.begin()
+    if (loop.isFlat() || serial.contains(loop.digit))
+ break;
+ options.insert(tasks < kTasksPerCore * graph.target.cores ? options.begin()
                                                               : options.end(),
                    static_cast<int64_t>(i + 1));
     tasks *= tiling.axis(loop.digit.axis).steps(loop.digit.level);
@@ -499,6 +494,38 @@ static void dealToCores(const RegionGraph &graph, Answers &answers,
   for (TileDigit &loop :
        MutableArrayRef(tile).take_front(answers.ask(Topic::Cores, 0, options)))
     loop.mapping = Mapping::Cores;
+}
+
+/// Loops are narrowed where that saves more than constant bounds are worth.
+static double narrowAndEstimate(const RegionGraph &graph,
+                                ScheduledKernel &kernel) {
+  constexpr double kMostLive = 0.9;
+  KernelOp op = *kernel.op;
+  op.setNarrowed(graph.rules.has(permit::kNarrow.name) &&
+                 !op.getOps<IndexOp>().empty());
+  KernelCost cost = estimateCost(op, graph.target, graph.tensorBytes);
+  if (cost.live <= kMostLive) {
+    kernel.rules.insert(permit::kNarrow.name);
+    return cost.seconds;
+  }
+  op.setNarrowed(false);
+  return cost.live == 1
+             ? cost.seconds
+             : estimateCost(op, graph.target, graph.tensorBytes).seconds;
+}
+
+/// An intermediate that outgrows all the region's tensors goes to main memory
+/// and back, or sends there what other regions keep in the last cache.
+static double evictionSeconds(const RegionGraph &graph, RankedTensorType type) {
+  const Target &target = graph.target;
+  auto bytes = static_cast<double>(type.getNumElements() *
+                                   elementBytes(type.getElementType()));
+  double room = graph.tensorBytes;
+  for (const auto &cache : target.caches)
+    room += cache.shared ? 0 : static_cast<double>(cache.bytes * target.cores);
+  return 2 * std::max(0.0, bytes - room) /
+         (target.memoryBytesPerCycle * static_cast<double>(target.cores) *
+          target.gigahertz * 1e9);
 }
 
 ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
@@ -511,7 +538,7 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   Layout output = plan.output();
   Tile tile = tiling.order(root.result ? DigitSet::of(output.subscripts)
                                        : root.term->digits);
-  dealToCores(graph, answers, tiling, tile);
+  dealToCores(graph, answers, tiling, needs.serial, tile);
 
   ScheduledKernel kernel;
   KernelBuilder(graph, answers, plan, tiling, kernel)
@@ -524,11 +551,13 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
     if (step->node)
       kernel.nodes.emplace_back(step->term, step->node);
   kernel.axes = needs.axes;
-  kernel.contracts = plan.contracts();
+  kernel.contractions = plan.contractions();
+  kernel.contracts = !kernel.contractions.empty();
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();
   kernel.questions = std::move(answers.questions);
-  kernel.seconds =
-      estimateCost(*kernel.op, graph.target, graph.tensorBytes).seconds;
+  kernel.seconds = narrowAndEstimate(graph, kernel);
+  if (!root.result)
+    kernel.seconds += evictionSeconds(graph, output.type);
   return kernel;
 }
 

@@ -1,13 +1,13 @@
 #include "KernelPlan.h"
 
+#include "../RuleNames.h"
 #include "Luminal/Transforms/Rule.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
 using Step = KernelPlan::Step;
 
-/// The weight from which a value is worth storing rather than computing twice.
-constexpr unsigned kHeavy = 8;
+
 
 unsigned KernelRoot::number(const RegionGraph &graph) const {
   if (result == term->result)
@@ -20,6 +20,7 @@ KernelPlan::KernelPlan(const RegionGraph &graph, Answers &answers,
                        KernelRoot root, bool atLoad)
     : graph(graph), answers(answers), root(root), atLoad(atLoad) {
   visit(*root.term);
+  findWalks();
   findSharing();
 }
 
@@ -32,24 +33,44 @@ bool KernelPlan::isGlobal(const TermClass &term) {
                             term.cut == Cut::AtFirst);
 }
 
-/// The default is the node that reads what is stored anyway, and else the
-/// oldest that needs no view.
+/// Whether a region-wide answer decides on `node`, rather than each kernel.
+static bool isChosenJointly(Operation *node) {
+  return isa<ReindexOp>(node) ||
+         llvm::any_of(std::array{kScanPrefix, kSwapSums, kHoistFactor,
+                                 kDistribute, kRebaseRunning, kRebaseChunk},
+                      [&](StringRef rule) { return isMadeBy(node, rule); });
+}
+
+/// First comes a view of what is stored anyway, then what the region's answers
+/// call for, then stored partial results, and else the class's definition.
 Operation *KernelPlan::chooseNode(const TermClass &term) {
+  if (atLoad || term.nodes.size() == 1)
+    return term.definition();
+  auto operandOf = [&](Operation *node) -> const TermClass & {
+    return graph.classOf(node->getOperand(0));
+  };
+  for (Operation *node : term.nodes)
+    if (isa<ReindexOp>(node) && isGlobal(operandOf(node)))
+      return node;
+  if (term.shortcut &&
+      answers.askWhether(Topic::Shortcut, term.number,
+                         isMadeBy(term.definition(), kSwapSums)))
+    return term.shortcut;
+  if (term.family)
+    if (Operation *node = term.nodeIn(Form(answers.ask(
+            Topic::Form, *term.family, graph.families[*term.family].forms))))
+      return node;
+
   Options options;
   for (auto [position, node] : llvm::enumerate(term.nodes)) {
-    if (term.nodes.size() > 1 && (isa<ReindexOp>(node) || ReduceOp(node))) {
-      const TermClass &input = graph.classOf(node->getOperand(0));
-      if ((isa<ReindexOp>(node) || input.partialAxis() != term.partialAxis()) &&
-          isGlobal(input))
-        return node;
-    }
-    if (!isa<ReindexOp>(node))
-      options.push_back(static_cast<int64_t>(position));
+    if (node != term.definition() && isChosenJointly(node))
+      continue;
+    if (ReduceOp(node) && operandOf(node).partialAxis() != term.partialAxis() &&
+        isGlobal(operandOf(node)))
+      return node;
+    options.push_back(static_cast<int64_t>(position));
   }
-  if (options.empty())
-    return term.nodes.front();
-  return term.nodes[atLoad ? options.front()
-                           : answers.ask(Topic::Node, term.number, options)];
+  return term.nodes[answers.ask(Topic::Node, term.number, options)];
 }
 
 static unsigned ownWeight(Operation *node) {
@@ -58,7 +79,7 @@ static unsigned ownWeight(Operation *node) {
                           call.getCallee() != Function::Div &&
                           call.getCallee() != Function::Quotient
                     : isa<AddOp, MulOp, LessThanOp, CastOp, ContiguousOp>(node);
-  return isLeaf(node) ? 0 : cheap ? 1 : kHeavy;
+  return isLeaf(node) ? 0 : cheap ? 1 : KernelPlan::kHeavy;
 }
 
 Step &KernelPlan::visit(const TermClass &term) {
@@ -78,7 +99,8 @@ Step &KernelPlan::visit(const TermClass &term) {
       operands.erase(operands.begin());
     }
     step.weight = ownWeight(step.node);
-    step.isConstant = !step.stored && !step.reduces();
+    step.isConstant = !step.stored && !step.reduces() && !step.runs();
+    step.readsNothing = step.isConstant && !isa<LoadOp>(step.node);
     if (auto load = dyn_cast<LoadOp>(step.node))
       step.isConstant = llvm::is_contained(
           RegionOp(graph.region).getConstants(),
@@ -89,6 +111,7 @@ Step &KernelPlan::visit(const TermClass &term) {
       if (!llvm::is_contained(below.users, &step))
         below.users.push_back(&step);
       step.isConstant &= below.isConstant;
+      step.readsNothing &= below.readsNothing;
       // What varies along less is hoisted or stored, so it costs nothing here.
       if (operand->digits == term.digits)
         step.weight = std::min(kHeavy, step.weight + below.weight);
@@ -96,6 +119,26 @@ Step &KernelPlan::visit(const TermClass &term) {
   }
   order.push_back(&step);
   return step;
+}
+
+bool KernelPlan::walksSteps(const Step &step) const {
+  return step.reduces() &&
+         running.contains(ReduceOp(step.node).getOver().getDigits());
+}
+
+void KernelPlan::findWalks() {
+  for (const Step *step : order)
+    if (auto scan = dyn_cast_or_null<ScanOp>(step->node);
+        scan && scan.getOver().getLoops().size() == 1)
+      running |= scan.getOver().getDigits();
+  for (const Step *step : order) {
+    if (!walksSteps(*step))
+      continue;
+    DigitSet digits = step->term->digits;
+    DigitSet &all =
+        common.try_emplace(ReduceOp(step->node).getAxis(), digits).first->second;
+    all = all & digits;
+  }
 }
 
 /// Walks from the root, tracking in whose loops each value would be computed.
@@ -110,14 +153,14 @@ void KernelPlan::findSharing() {
     Passes own = passes[step];
     if (own.owners.size() > 1 && step->weight >= kHeavy)
       step->sharedAcross = own.axes;
-    if (step->sharedAcross || step->reduces()) {
+    if (step->sharedAcross || step->reduces() || step->runs()) {
       bool chained = step->reduces() && step->users.size() == 1 &&
                      step->users.front()->reduces();
       own.owners.clear();
       own.owners.insert(step);
       own.axes = chained ? own.axes : DigitSet();
-      if (step->reduces())
-        own.axes |= ReduceOp(step->node).getOver().getDigits();
+      if (step->reduces() && !walksSteps(*step))
+ own.axes |= ReduceOp(step->node).getOver().getDigits();
     }
     for (Step *operand : step->operands) {
       passes[operand].owners.insert_range(own.owners);
@@ -173,16 +216,25 @@ Layout KernelPlan::output() {
           llvm::to_vector(root.result.getSubscripts().getResults())};
 }
 
-bool KernelPlan::contracts() const {
-  return llvm::any_of(order, [](const Step *step) {
-    if (!step->reduces())
-      return false;
-    const Step *summand = step->operands.front();
-    return !summand->operands.empty() && !summand->reduces() &&
-           llvm::none_of(summand->operands, [&](const Step *operand) {
-             return operand->term->digits == summand->term->digits;
-           });
-  });
+SmallVector<Contraction, 2> KernelPlan::contractions() const {
+  SmallVector<Contraction, 2> found;
+  for (const Step *step : order) {
+    const Step *summand = step->reduces() ? step->operands.front() : nullptr;
+    if (!summand || summand->operands.empty() || summand->reduces() ||
+        llvm::any_of(summand->operands, [&](const Step *operand) {
+          return operand->term->digits == summand->term->digits;
+        }))
+      continue;
+    DigitSet kept = step->term->digits - DigitSet::of(ReduceOp(step->node).getAxis());
+    // A chain of reductions adds into the accumulators of its last.
+    for (const Step *link = step; link->users.size() == 1 && link->users[0]->reduces();
+         link = link->users[0])
+      kept = kept - DigitSet::of(ReduceOp(link->users[0]->node).getAxis());
+    DigitSet first = summand->operands.front()->term->digits & kept,
+             last = summand->operands.back()->term->digits & kept;
+    found.push_back({first - last, last - first});
+  }
+  return found;
 }
 
 Tiling::Needs KernelPlan::needs() {
@@ -204,6 +256,9 @@ Tiling::Needs KernelPlan::needs() {
       needs.split |= DigitSet::of(*partial);
     if (step->reduces())
       axes.insert(ReduceOp(step->node).getAxis());
+    if (auto scan = dyn_cast_or_null<ScanOp>(step->node);
+        scan && scan.getOver().getLoops().size() > 1)
+      needs.serial |= scan.getOver().getDigits();
     needs.reduces |= step->reduces();
     if (auto leaf = dyn_cast_or_null<LoadOp>(step->node))
       addGrain(leaf.getSubscripts().getResults());
@@ -211,5 +266,12 @@ Tiling::Needs KernelPlan::needs() {
       addGrain(layoutOf(*step->stored).subscripts);
   }
   llvm::append_range(needs.axes, axes);
+  // Reductions share their steps only inside loops that all of them vary along.
+  for (unsigned walked : running.axes())
+    std::ranges::stable_partition(needs.axes, [&](unsigned axis) {
+      return common.lookup(walked).depth(axis) > 0;
+    });
+  std::ranges::stable_partition(
+      needs.axes, [&](unsigned axis) { return !needs.serial.depth(axis); });
   return needs;
 }

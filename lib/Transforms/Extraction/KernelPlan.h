@@ -23,9 +23,16 @@ struct KernelRoot {
   unsigned number(const RegionGraph &graph) const;
 };
 
+/// The axes of a reduction's result that only the first, or only the last, of
+/// the operands of its summand varies along.
+using Contraction = std::array<DigitSet, 2>;
+
 /// The nodes that one kernel computes, from its root down to global memory.
 class KernelPlan {
 public:
+  /// The weight from which a value is worth storing rather than computing twice.
+  static constexpr unsigned kHeavy = 8;
+
   struct Step {
     const TermClass *term = nullptr;
     /// Null if the class is read from `stored` as it is.
@@ -42,7 +49,11 @@ public:
     /// reduce.
     std::optional<DigitSet> sharedAcross;
 
+    /// Whether it is made of indices and numbers alone.
+    bool readsNothing = false;
+
     bool reduces() const { return node && node->hasTrait<Reduction>(); }
+    bool runs() const { return isa_and_nonnull<ScanOp, PreviousOp>(node); }
   };
 
   /// With `atLoad`, nothing is read from other kernels.
@@ -54,10 +65,17 @@ public:
   /// The tensor that the kernel writes.
   Layout output();
   Tiling::Needs needs();
-  /// Whether it reduces a value that varies along more than any of its
-  /// operands, so that its arithmetic outweighs its memory traffic.
-  bool contracts() const;
+  /// Its reductions of a value that varies along more than any operand of that
+  /// value, so that their arithmetic outweighs their memory traffic.
+  SmallVector<Contraction, 2> contractions() const;
 
+/// Whether `step` reduces the steps of an axis along which values run.
+  bool walksSteps(const Step &step) const;
+
+  /// The first digits whose steps a scan follows.
+  DigitSet running;
+  /// By such an axis, the digits that all its reductions vary along.
+  llvm::SmallDenseMap<unsigned, DigitSet> common;
   /// Operands first.
   SmallVector<Step *> order;
 
@@ -65,6 +83,7 @@ private:
   bool isGlobal(const TermClass &term);
   Operation *chooseNode(const TermClass &term);
   Step &visit(const TermClass &term);
+  void findWalks();
   void findSharing();
   int64_t chunkOf(unsigned axis);
 

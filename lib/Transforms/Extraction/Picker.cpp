@@ -35,10 +35,18 @@ State Picker::withRegionChoices(const State &from,
   return next;
 }
 
+/// The time of the kernels that `next` has and `from` has not.
+static double changedSeconds(const State &from, const State &next) {
+  double seconds = 0;
+  for (const auto &[root, kernel] : next.program.entries)
+    seconds += kernel.get() == from.program.find(root) ? 0 : kernel->seconds;
+  return seconds;
+}
+
 /// Removes `cuts` together, if that pays. A cut also costs memory and a
 /// barrier, so a near tie goes to the fused program.
 void Picker::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
-  constexpr double kNearTie = 0.2;
+  constexpr double kNearTie = 0.2, kRetuning = 0.01;
   Tuner::Setting setting;
   double lightSeconds = 0;
   for (const TermClass *term : cuts) {
@@ -51,7 +59,8 @@ void Picker::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
   if (setting.empty())
     return;
   State next = withRegionChoices(state, setting);
-  if (next.program.seconds <= state.program.seconds + kNearTie * lightSeconds)
+  if (next.program.seconds <= state.program.seconds + kNearTie * lightSeconds +
+ kRetuning * changedSeconds(state, next))
     state = std::move(next);
 }
 
@@ -77,6 +86,24 @@ static SmallVector<const TermClass *> privateCuts(const Program &program,
       cuts.push_back(root.term);
   }
   return cuts;
+}
+
+/// Of two programs that the model can hardly tell apart, the one with fewer
+/// kernels wins, and then the one that is nearer to what was written.
+void Picker::tryRewrites(State &state) {
+  constexpr double kNearTie = 0.03;
+  for (const Structure &structure : findRewrites(graph)) {
+    const State from = state;
+    for (const Tuner::Setting &setting :
+         llvm::drop_begin(structure.alternatives)) {
+      State next = withRegionChoices(from, setting);
+double changed = changedSeconds(from, next);
+ bool isLeaner = next.program.entries.size() < state.program.entries.size();
+      if (next.program.seconds + (isLeaner ? -kNearTie : kNearTie) * changed <
+          state.program.seconds)
+        state = std::move(next);
+    }
+  }
 }
 
 void Picker::removeCuts(State &state) {
@@ -144,6 +171,7 @@ State Picker::pick() {
   /// tuning.
   constexpr std::array<double, 3> kRefineSeconds = {2e-5, 2e-4, 2e-4};
   State state = start();
+  tryRewrites(state);
   removeCuts(state);
   splitReductions(state);
   tryLayouts(state);

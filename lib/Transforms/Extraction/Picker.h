@@ -27,6 +27,7 @@ private:
   void tuneRoughly(KernelRoot root, const ScheduledKernel &kernel,
                    Choices &choices);
   void tryFusing(State &state, ArrayRef<const TermClass *> cuts);
+  void tryRewrites(State &state);
   void removeCuts(State &state);
   void splitReductions(State &state);
   void tryLayouts(State &state);

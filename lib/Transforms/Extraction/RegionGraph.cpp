@@ -1,5 +1,6 @@
 #include "RegionGraph.h"
 
+#include "../RuleNames.h"
 #include "../Subscripts.h"
 #include "Luminal/Transforms/Rule.h"
 
@@ -11,6 +12,11 @@ std::optional<unsigned> TermClass::partialAxis() const {
     if (digits.depth(axis) < kDigits)
       return axis;
   return std::nullopt;
+}
+
+Operation *TermClass::definition() const {
+  const auto *found = llvm::find_if_not(nodes, llvm::IsaPred<ReindexOp>);
+  return found == nodes.end() ? nodes.front() : *found;
 }
 
 RegionGraph::RegionGraph(RegionOp region, Target target, RuleSet rules)
@@ -54,7 +60,13 @@ RegionGraph::RegionGraph(RegionOp region, Target target, RuleSet rules)
           cast<ShapedType>(tensor.getType()).getNumElements() *
           elementBytes(elementType(tensor)));
   dropCircularNodes();
+  for (TermClass &term : classes)
+    for (Operation *node : llvm::drop_begin(term.nodes))
+      if (isMadeBy(node, kSwapSums) || isMadeBy(node, kScanPrefix))
+        term.shortcut = node;
   chooseCuts();
+  keepStepsInside();
+  findFamilies();
 }
 
 SmallVector<const TermClass *, 3>
@@ -130,7 +142,10 @@ void RegionGraph::chooseCuts() {
                             : bytesOf(term) <= kLargestBytes;
     if (term.offer(Memory::Global) && storable &&
         !isa<ReindexOp>(term.nodes[0]))
-      term.cut = Cut::NotAtFirst;
+      // The inner sum of a swapped pair is read many times.
+      term.cut = ReduceOp(term.nodes[0]) && isMadeBy(term.nodes[0], kSwapSums)
+                     ? Cut::AtFirst
+                     : Cut::NotAtFirst;
   }
 
   // Whether each class reads a tensor. One that does not is cheap to repeat.
@@ -161,5 +176,39 @@ void RegionGraph::chooseCuts() {
     else if (term.cut != Cut::Never && repeated && reads[term.number] &&
              !term.offer(Memory::Constant))
       term.cut = Cut::AtFirst;
+  }
+}
+
+/// A value that depends on where an axis is cut into steps cannot pass between
+/// kernels, which choose their own. A chunk's own result can, since the size of
+/// stored chunks is one choice for the region.
+void RegionGraph::keepStepsInside() {
+  struct Dependence {
+    DigitSet onChunks, onRunning;
+  };
+  std::vector<std::optional<Dependence>> known(classes.size());
+  auto visit = [&](auto &self, const TermClass &term) -> Dependence {
+    if (std::optional<Dependence> found = known[term.number])
+      return *found;
+    Dependence own;
+    Operation *node = term.nodes.front();
+    if (std::optional<unsigned> partial = term.partialAxis()) {
+      own.onChunks = DigitSet::of(*partial, 0, 1);
+      if (isa<ScanOp, PreviousOp>(node))
+        own.onRunning = own.onChunks;
+    }
+    for (const TermClass *operand : operandsOf(node)) {
+      Dependence below = self(self, *operand);
+      own.onChunks |= below.onChunks & term.digits;
+      own.onRunning |= below.onRunning & term.digits;
+    }
+    known[term.number] = own;
+    return own;
+  };
+  for (TermClass &term : classes) {
+    auto [onChunks, onRunning] = visit(visit, term);
+    if (!onRunning.empty() ||
+        onChunks.axes().size() > (term.partialAxis() ? 1 : 0))
+      term.cut = Cut::Never;
   }
 }

@@ -10,6 +10,20 @@ namespace mlir::luminal {
 /// Whether a value gets a kernel of its own unless a choice says otherwise.
 enum class Cut : uint8_t { Never, NotAtFirst, AtFirst, Always };
 
+/// How the reductions of a family are computed.
+enum class Form : uint8_t { AsWritten, Factored, Running, Chunks };
+
+struct TermClass;
+
+/// Reductions over one axis of which some wait for others, with those that
+/// rules made from them. They all take one form.
+struct Family {
+  unsigned axis = 0;
+  SmallVector<const TermClass *> members;
+  /// The forms that rules have given it, `AsWritten` first.
+  SmallVector<int64_t, 8> forms;
+};
+
 struct TermClass {
   unsigned number = 0;
   Type element;
@@ -21,12 +35,20 @@ struct TermClass {
   /// The store that makes it a result of the region, one element per point.
   StoreOp result;
   Cut cut = Cut::Never;
+  /// Its position in `RegionGraph::families`.
+  std::optional<unsigned> family;
+  /// A node that takes less work than the first, or null.
+  Operation *shortcut = nullptr;
 
   Operation *offer(Memory memory) const {
     return offers[static_cast<size_t>(memory)];
   }
   /// The axis that it holds only the first digits of, if any.
   std::optional<unsigned> partialAxis() const;
+  /// Its oldest node that is not a view, or else its first.
+  Operation *definition() const;
+  /// The node that a member of a family takes in `form`, or null for any.
+  Operation *nodeIn(Form form) const;
 };
 
 /// A saturated region, indexed for extraction.
@@ -48,6 +70,7 @@ public:
   std::vector<TermClass> classes;
   /// The classes of the program as it was written, operands first.
   SmallVector<const TermClass *> source;
+  std::vector<Family> families;
   SmallVector<StoreOp> results;
   /// The bytes of the region's arguments and results.
   double tensorBytes = 0;
@@ -55,13 +78,15 @@ public:
 private:
   void dropCircularNodes();
   void chooseCuts();
+  void keepStepsInside();
+  void findFamilies();
 
   DenseMap<Value, unsigned> numbers;
 };
 
 /// Whether a node takes no work worth storing.
 inline bool isLeaf(Operation *node) {
-  return isa<LoadOp, ConstantOp, IndexOp, ReindexOp>(node);
+  return isa<LoadOp, ConstantOp, IndexOp, ReindexOp, StretchOp>(node);
 }
 
 } // namespace mlir::luminal

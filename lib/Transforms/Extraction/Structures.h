@@ -14,7 +14,9 @@ struct Structure {
   SmallVector<Tuner::Setting> alternatives;
 };
 
-/// In the order in which to decide them.
+/// Those that choose among the nodes of algebraic rules.
+std::vector<Structure> findRewrites(const RegionGraph &graph);
+/// Those and the single cuts, in the order in which to decide them.
 std::vector<Structure> findStructures(const RegionGraph &graph);
 
 } // namespace mlir::luminal

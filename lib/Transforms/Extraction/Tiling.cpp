@@ -52,7 +52,8 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
     Knobs &own = knobs[slots[number]];
     own.axis = graph.axes[number];
     int64_t chunk = needs.chunks.lookup(number);
-    int64_t flat =
+    bool isSerial = needs.serial.depth(number) > 0;
+    int64_t flat = isSerial ? 1 :
         answers.ask(Topic::Flat, number,
                     flatOptions(graph, own.axis.extent, chunk, needs.reduces,
                                 needs.grains.axes().size() > 1 &&
@@ -60,7 +61,7 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
     own.last = flat < 0 ? Mapping::Lanes : Mapping::Unrolled;
     own.axis.sizes.back() = flat < 0 ? -flat * graph.target.lanes() : flat;
     own.axis.sizes.front() =
-        chunk ? chunk / own.axis.sizes.back()
+        isSerial ? 1 : chunk ? chunk / own.axis.sizes.back()
               : answers.ask(
                     Topic::Block, number,
                     blockOptions(graph, own.axis, needs.split.depth(number)));

@@ -20,6 +20,8 @@ public:
     llvm::SmallDenseMap<unsigned, int64_t> chunks;
     /// The axes along which a reduction is split after the first digit.
     DigitSet split;
+    /// The axes that a scan walks point by point.
+    DigitSet serial;
     /// Without accumulators, unrolling serves only to transpose.
     bool reduces = false;
     /// The axes that lie innermost in its tensors of several axes.

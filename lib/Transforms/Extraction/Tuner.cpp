@@ -107,6 +107,8 @@ SmallVector<Tuner::Setting> Tuner::starts() {
                              (graph.target.vectorRegisters - 1) / vectors - 1);
   };
 
+  int64_t wide = graph.target.vectorRegisters / 8;
+
   SmallVector<Setting> settings{{}};
   auto add = [&](const Setting &setting) {
     if (!llvm::is_contained(settings, setting))
@@ -135,11 +137,29 @@ SmallVector<Tuner::Setting> Tuner::starts() {
         add(block);
       }
     }
-
+    // Several contractions each need rows against the same lanes.
+    for (int64_t vectors : {wide, wide + 1, wide / 2}) {
+      int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
+      int64_t height = std::min<int64_t>(rowsFor(std::abs(width)), 8);
+      Setting tile{{flat, width}};
+      for (const Contraction &sides : plain.contractions) {
+        DigitSet across = sides[0].depth(lanes)   ? sides[1]
+                          : sides[1].depth(lanes) ? sides[0]
+                                                  : DigitSet();
+        if (across.empty())
+          continue;
+        unsigned rows = longest(llvm::to_vector(across.axes())).front();
+        std::pair answer(key(Topic::Flat, rows), nearestFlat(plain, rows, height));
+        if (!llvm::is_contained(tile, answer))
+          tile.push_back(answer);
+      }
+      if (tile.size() > 2)
+        add(tile);
+    }
     for (unsigned rows : longest(plain.heldAxes)) {
       if (rows == lanes)
         continue;
-      int64_t wide = graph.target.vectorRegisters / 8;
+      
       for (int64_t vectors : {wide, wide + 1, int64_t{1}}) {
         int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
         int64_t height = std::min<int64_t>(rowsFor(std::abs(width)), 8);

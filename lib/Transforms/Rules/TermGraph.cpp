@@ -27,6 +27,17 @@ std::optional<unsigned> TermGraph::twin(unsigned axis) {
   return twins[axis];
 }
 
+std::optional<unsigned> TermGraph::axisFor(Value owner, int64_t extent) {
+  std::pair key(find(owner), extent);
+  if (!addedAxes.contains(key)) {
+    if (axes.size() == kMaxAxes)
+      return std::nullopt;
+    addedAxes[key] = axes.size();
+    axes.push_back({extent});
+  }
+  return addedAxes[key];
+}
+
 Operation *TermGraph::definition(Value eclass) {
   for (Operation *node : nodes(eclass))
     if (!isa<ReindexOp, ContiguousOp>(node))
@@ -54,11 +65,14 @@ std::optional<double> TermGraph::constantBytes(Value eclass) {
   } else if (!isa<ConstantOp, IndexOp>(node) && !node->hasTrait<Pointwise>()) {
     return std::nullopt;
   }
+  // A choice among tensors may hold them all, as a concatenation does.
+  auto call = dyn_cast<CallOp>(node);
+  bool chooses = call && call.getCallee() == Function::Select;
   for (Value operand : operands) {
     std::optional<double> below = constantBytes(operand);
     if (!below)
       return std::nullopt;
-    bytes = std::max(bytes, *below);
+    bytes = chooses ? bytes + *below : std::max(bytes, *below);
   }
   return constants[eclass] = bytes;
 }

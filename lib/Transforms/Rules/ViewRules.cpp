@@ -1,8 +1,12 @@
-// Rules that move views toward the leaves.
+// Rules that get rid of views.
 
 #include "Luminal/Transforms/Rule.h"
 
+#include "../RuleNames.h"
 #include "../Subscripts.h"
+#include "Luminal/Dialect/Index.h"
+#include "Luminal/LoopNest/LoopNest.h"
+#include "SumAlgebra.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -96,8 +100,71 @@ struct PushView : Rule<PushView, ReindexOp> {
   }
 };
 
+/// reduce_l f(j + l) = scan_j f(j + last), if the window's other points before
+/// the first `j` hold the identity.
+struct ScanPrefix : Rule<ScanPrefix, ReduceOp> {
+  static constexpr StringLiteral name = kScanPrefix;
+  static constexpr StringLiteral statement =
+      "A reduction over a window that grows by one point at each step is a "
+      "scan.";
+  static constexpr RuleStage runsIn = RuleStage::Views;
+
+  /// How many points at the start of `axis` are padding that adds nothing.
+  static int64_t paddingOf(Value term, unsigned axis, bool isSum,
+                           TermGraph &graph) {
+    auto as = [&]<typename Op>(Op, Value eclass) {
+      return dyn_cast_or_null<Op>(graph.definition(eclass));
+    };
+    CallOp select = as(CallOp(), term);
+    if (!isCall(select, Function::Select))
+      return 0;
+    LessThanOp test = as(LessThanOp(), select.getOperand(0));
+    ConstantOp fill = as(ConstantOp(), select.getOperand(2));
+    ConstantOp border = test ? as(ConstantOp(), test.getLhs()) : nullptr;
+    IndexOp index = test ? as(IndexOp(), test.getRhs()) : nullptr;
+    if (!fill || !border || !index ||
+        fill.getValue() != reductionIdentity(isSum, elementType(term)) ||
+        index.getSubscripts().getResult(0) !=
+            getAffineDimExpr(axis, graph.getContext()) ||
+        (!elementType(index).isSignlessInteger(32) &&
+         !elementType(index).isSignlessInteger(64)))
+      return 0;
+    return std::min(cast<IntegerAttr>(border.getValue()).getInt(),
+                    graph.getAxes()[axis].extent) +
+           1;
+  }
+
+  static void apply(ReduceOp reduce, TermGraph &graph,
+                    SmallVectorImpl<Value> &equal) {
+    auto window = dyn_cast<ReindexOp>(graph.nodes(reduce.getInput()).front());
+    if (!window || !isWhole(reduce.operator->()) ||
+        !window.getSymbols().empty() || window.getSubstitution().size() != 1)
+      return;
+    auto [padded, position] = *window.getSubstitution().begin();
+    unsigned inside = reduce.getAxis();
+    SmallVector<unsigned, 8> axes = DigitSet::of(position).axes();
+    llvm::erase(axes, inside);
+    DigitSet others = digitsOf(window.getInput()) - DigitSet::of(padded);
+    if (axes.size() != 1 || others.depth(inside) || others.depth(axes[0]))
+      return;
+    ArrayRef<Axis> extents = graph.getAxes();
+    AffineExpr step = getAffineDimExpr(axes[0], graph.getContext());
+    int64_t last = extents[inside].extent - 1;
+    if (Index::from(position, extents) !=
+            Index::from(step + getAffineDimExpr(inside, graph.getContext()),
+                        extents) ||
+        extents[axes[0]].extent > last + 1 ||
+        paddingOf(window.getInput(), padded, reduce.isSum(), graph) < last)
+      return;
+    equal.push_back(graph.make<ScanOp>(
+        reduce.isSum() ? ScanKind::Sum : ScanKind::Max,
+        reindex(graph, window.getInput(), {{padded, step + last}}, {}),
+        serialTile(graph.getContext(), axes[0])));
+  }
+};
+
 } // namespace
 
 void luminal::populateViewRules(RewriteRules &rules) {
-  rules.push_back(std::make_unique<PushView>());
+  rules.push_back(std::make_unique<PushView>());rules.push_back(std::make_unique<ScanPrefix>());
 }

@@ -1,0 +1,32 @@
+// How the argument of an exponential depends on a sum's pivot.
+
+#ifndef LUMINAL_LIB_TRANSFORMS_RULES_EXPONENT_H
+#define LUMINAL_LIB_TRANSFORMS_RULES_EXPONENT_H
+
+#include "SumAlgebra.h"
+
+namespace mlir::luminal {
+
+/// A number times factors that do not vary along the sum.
+struct Slope {
+  double scale = 0;
+  SmallVector<Factor, 1> factors;
+
+  bool operator==(const Slope &) const = default;
+  /// The sum of two, if it has this form.
+  std::optional<Slope> plus(const Slope &other) const;
+};
+
+/// How far `term` moves with `variable`, if it is linear in that. `uses` tells
+/// whether a term is made from the variable.
+std::optional<Slope> slopeOf(SumAlgebra &algebra, Value term, Value variable,
+                             function_ref<bool(Value)> uses);
+
+/// Whether `term` depends on the sum's axis only through the distance of some
+/// value from its own maximum. A maximum of fewer points, this one among them,
+/// then lets no exponential of it overflow that did not before.
+bool isBelowMaximum(SumAlgebra &algebra, Value term);
+
+} // namespace mlir::luminal
+
+#endif
