@@ -358,9 +358,9 @@ Loop *NestBuilder::aroundSteps(Operation *term, TileAttr over, Loop *home) {
 NestBuilder::Stored NestBuilder::scan(ScanOp term, Loop *home) {
   ArrayRef<TileDigit> tile = loopsOf(term.getTileAttr());
   Loop *outside = aroundSteps(term, term.getOver(), home);
-  Buffer *sums = declare(term, outside,
-                         accumulatorType(term, static_cast<double>(home->steps)),
-                         term.getMemory(), tile);
+  Buffer *sums = declare(
+      term, outside, accumulatorType(term, static_cast<double>(home->steps)),
+      term.getMemory(), tile);
   Statement *clear = access(Kind::Clear, term, open(term, outside, tile), sums);
   Statement *step =
       accumulate(term, term.getInput(), open(term, home, tile), sums);
@@ -372,7 +372,8 @@ NestBuilder::Stored NestBuilder::previous(PreviousOp term, Loop *home) {
   ArrayRef<TileDigit> tile = loopsOf(term.getTileAttr());
   Buffer *kept = declare(term, aroundSteps(term, term.getOver(), home),
                          elementType(term), term.getMemory(), tile);
-  Buffer *given = declare(term, home, elementType(term), term.getMemory(), tile);
+  Buffer *given =
+      declare(term, home, elementType(term), term.getMemory(), tile);
   Loop *inner = open(term, home, tile);
   Statement *operand = value(term.getInput(), inner);
   Statement *carry = access(Kind::Carry, term, inner, kept);

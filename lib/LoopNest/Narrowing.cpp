@@ -188,8 +188,8 @@ Facts Narrower::conjunction(ArrayRef<Index> margins) const {
     if (std::optional<StepRange> holds = whereHolds(margin))
       learn(found, Scalar::ofInteger(0), *holds);
     std::optional<StepRange> fails = whereHolds(margin * -1 + -1);
-    mayFail = mayFail && fails ? std::optional(hull(*mayFail, *fails))
-                               : std::nullopt;
+    mayFail =
+        mayFail && fails ? std::optional(hull(*mayFail, *fails)) : std::nullopt;
   }
   if (mayFail)
     learn(found, Scalar::ofInteger(1), *mayFail);
@@ -245,8 +245,9 @@ std::optional<Scalar> Narrower::absorbed(const Statement &statement,
 }
 
 Facts Narrower::fold(const Statement &statement) {
-  auto in = llvm::map_to_vector<3>(
-      statement.operands, [&](Statement *operand) { return factsOf(*operand); });
+  auto in = llvm::map_to_vector<3>(statement.operands, [&](Statement *operand) {
+    return factsOf(*operand);
+  });
   Facts found;
   if (llvm::all_of(in, [](const Facts &known) { return known.empty(); }))
     return found;
@@ -272,7 +273,8 @@ Facts Narrower::fold(const Statement &statement) {
 }
 
 static Scalar identityOf(Operation *op) {
-  return Scalar::of(reductionIdentity(addsUp(op), elementType(op->getResult(0))));
+  return Scalar::of(
+      reductionIdentity(addsUp(op), elementType(op->getResult(0))));
 }
 
 Facts Narrower::derive(const Statement &statement) {
@@ -335,7 +337,8 @@ static std::optional<StepRange> narrow(const LoopNest &nest, const Loop &loop) {
   for (const Statement &statement : nest.statements) {
     if (!narrower.contains(statement.home))
       continue;
-    bool escapes = statement.buffer && !narrower.contains(statement.buffer->home);
+    bool escapes =
+        statement.buffer && !narrower.contains(statement.buffer->home);
     // A stretch counts the points of every step.
     if (statement.kind == Kind::Store ||
         (statement.steps == &loop && statement.kind != Kind::Carry) ||

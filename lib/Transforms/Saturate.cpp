@@ -12,7 +12,10 @@ using namespace mlir::luminal;
 static RewriteRules builtInRules() {
   RewriteRules rules;
   populateViewRules(rules);
-  populateAlgebraRules(rules);populateRebaseRules(rules);populateSiblingRules(rules);populateLoopRules(rules);
+  populateAlgebraRules(rules);
+  populateRebaseRules(rules);
+  populateSiblingRules(rules);
+  populateLoopRules(rules);
   populateStoreRules(rules);
   return rules;
 }
@@ -28,8 +31,8 @@ SmallVector<RuleInfo> luminal::listRules() {
   for (const auto &rule : rewriteRules())
     all.push_back(rule->info);
   using namespace permit;
-  all.append({kInline, kRecompute, kTile, kReorder, kShareLoops, kThrough, kNarrow,
-              kUnroll, kVectorize, kParallelize});
+  all.append({kInline, kRecompute, kTile, kReorder, kShareLoops, kThrough,
+              kNarrow, kUnroll, kVectorize, kParallelize});
   return all;
 }
 

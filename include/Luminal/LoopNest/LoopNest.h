@@ -28,7 +28,8 @@ struct Buffer {
   int64_t size() const { return llvm::product_of(shape); }
 };
 
-/// An index in the variables of outer loops, or the least or greatest of several.
+/// An index in the variables of outer loops, or the least or greatest of
+/// several.
 struct Bound {
   Index value;
   std::vector<Bound> parts;

@@ -99,9 +99,9 @@ constexpr RuleInfo kShareLoops{
 constexpr RuleInfo kThrough{
     "accumulate-through",
     "A reduction adds straight into the like reduction that uses it."};
-constexpr RuleInfo kNarrow{
-    "narrow-loops",
-    "A loop skips the steps at which a test of indices masks all that it adds."};
+constexpr RuleInfo kNarrow{"narrow-loops",
+                           "A loop skips the steps at which a test of indices "
+                           "masks all that it adds."};
 constexpr RuleInfo kUnroll{
     "unroll", "The last digit of an axis is spread over registers."};
 constexpr RuleInfo kVectorize{

@@ -46,7 +46,8 @@ private:
   void emitBlock(const Loop &loop, LoopState state, Tasks tasks);
   void emitLoop(const Loop &loop, Tasks tasks);
   void emitCores(const Loop &loop, int64_t whole, int64_t tail, Tasks tasks);
-  void emitNarrowed(const Loop &loop, const StepRange &live, int64_t whole, int64_t tail, Tasks tasks);
+  void emitNarrowed(const Loop &loop, const StepRange &live, int64_t whole,
+                    int64_t tail, Tasks tasks);
   Value evaluate(const Bound &bound);
   Value stepOf(const Loop &loop);
   Instance instanceOf(const Statement &statement) const;
@@ -152,7 +153,8 @@ void Emitter::write(const Statement &statement, Value value) {
 
 void Emitter::clear(const Statement &statement) {
   const Buffer &buffer = *statement.buffer;
-  Value identity = scalars.constant(reductionIdentity(addsUp(statement.op), buffer.element));
+  Value identity =
+      scalars.constant(reductionIdentity(addsUp(statement.op), buffer.element));
   if (buffer.tile.empty() ||
       statement.digits.contains(buffer.tile.back().digit))
     return write(statement, identity);
@@ -167,7 +169,7 @@ void Emitter::clear(const Statement &statement) {
 Value Emitter::join(const Statement &statement, Value lhs, Value rhs) {
   Type element = statement.buffer->element;
   return addsUp(statement.op) ? scalars.add(element, lhs, rhs)
-                                        : scalars.max(element, lhs, rhs);
+                              : scalars.max(element, lhs, rhs);
 }
 
 void Emitter::accumulate(const Statement &statement,
@@ -205,9 +207,9 @@ Value Emitter::carry(const Statement &statement, Value now) {
   Value before = read(statement);
   write(statement, now);
   Value first = firstSteps.lookup(statement.steps);
-  Value isFirst =
-      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, stepOf(*statement.steps),
-                            first ? first : access.index(0));
+  Value isFirst = arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                        stepOf(*statement.steps),
+                                        first ? first : access.index(0));
   return arith::SelectOp::create(
       b, isFirst, isa<VectorType>(before.getType()) ? access.spread(now) : now,
       before);
@@ -225,9 +227,9 @@ Value Emitter::stretch(const Statement &statement) {
         arith::MulIOp::create(b, stepOf(loop), access.index(loop.stride)));
   auto extent = static_cast<double>(nest.axes[loop.digit.digit.axis].extent);
   Value count = arith::IndexCastOp::create(b, b.getI64Type(), points);
-  return arith::DivFOp::create(b,
-                               scalars.constant(b.getFloatAttr(element, extent)),
-                               arith::SIToFPOp::create(b, element, count));
+  return arith::DivFOp::create(
+      b, scalars.constant(b.getFloatAttr(element, extent)),
+      arith::SIToFPOp::create(b, element, count));
 }
 
 Value Emitter::combine(const Statement &statement) {
@@ -389,7 +391,8 @@ Value Emitter::evaluate(const Bound &bound) {
 
 void Emitter::emitNarrowed(const Loop &loop, const StepRange &live,
                            int64_t whole, int64_t tail, Tasks tasks) {
-  Value begin = arith::MaxSIOp::create(b, evaluate(live.begin), access.index(0));
+  Value begin =
+      arith::MaxSIOp::create(b, evaluate(live.begin), access.index(0));
   Value end = evaluate(live.end), count = access.index(whole);
   firstSteps[&loop] = begin;
   if (whole) {
@@ -403,7 +406,8 @@ void Emitter::emitNarrowed(const Loop &loop, const StepRange &live,
     return;
   Value reached =
       arith::CmpIOp::create(b, arith::CmpIPredicate::sle, begin, count);
-  Value needed = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, count, end);
+  Value needed =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::slt, count, end);
   auto branch = scf::IfOp::create(b, arith::AndIOp::create(b, reached, needed));
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(branch.thenBlock());

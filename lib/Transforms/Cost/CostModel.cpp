@@ -13,7 +13,8 @@ static int64_t evaluate(const Bound &bound, ArrayRef<int64_t> steps) {
         .constant();
   auto values = llvm::map_to_vector(
       bound.parts, [&](const Bound &part) { return evaluate(part, steps); });
-  return bound.isLeast ? *llvm::min_element(values) : *llvm::max_element(values);
+  return bound.isLeast ? *llvm::min_element(values)
+                       : *llvm::max_element(values);
 }
 
 /// The share of its steps that a narrowed loop takes, at evenly spread steps
@@ -148,7 +149,8 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   double cycles = std::max(issue, streaming) +
                   kExposed * std::min(issue, streaming) + waiting;
   // Code has to be fetched too, and long code crowds the instruction cache.
-  cycles = cycles * (1 + (3 * hot + statements) / kMostStatements / 16) + statements;
+  cycles =
+      cycles * (1 + (3 * hot + statements) / kMostStatements / 16) + statements;
   cycles += nest.coreLoops().empty() ? kCallCycles : target.launchCycles;
   cost.seconds = cycles / (target.gigahertz * 1e9);
   return cost;

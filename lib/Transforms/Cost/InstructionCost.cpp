@@ -246,7 +246,7 @@ private:
         });
     }
 
-switch (statement.kind) {
+    switch (statement.kind) {
     case Kind::Compute: {
       Price price = priceOf(statement.op);
       double width = 1;

@@ -5,8 +5,8 @@
 
 namespace mlir::luminal {
 
-/// What a question decides. Those up to `Chunk` hold for a whole region, and the
-/// rest for one kernel.
+/// What a question decides. Those up to `Chunk` hold for a whole region, and
+/// the rest for one kernel.
 enum class Topic : uint8_t {
   /// Whether a class has a kernel of its own.
   Global,

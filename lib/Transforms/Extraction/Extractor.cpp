@@ -84,6 +84,13 @@ State Extractor::Impl::random(std::mt19937_64 &engine) {
   // Some draws describe more code than is worth compiling.
   for (;; dice.boldness *= 0.8) {
     state.choices.clear();
+    // Single draws would seldom remove all the cuts that a form makes needless.
+    for (const Structure &structure : findRewrites(graph))
+      if (drawFraction(engine) < 0.6 + dice.boldness / 2)
+        for (const auto &[key, answer] :
+             structure
+                 .alternatives[draw(engine, structure.alternatives.size())])
+          state.choices[key] = answer;
     state.program = Program::build(graph, state.choices, nullptr, &dice);
     if (std::isfinite(state.program.seconds) || dice.boldness < 1e-3)
       break;

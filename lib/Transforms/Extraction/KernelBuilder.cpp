@@ -47,7 +47,8 @@ private:
   Value compute(const Step &step, const Path &loops);
   Value reduce(const Step &step, const Path &loops);
   Value run(const Step &step, const Path &loops);
-  Value copy(const Step &step, ValueRange operands, function_ref<void(Operation *)> adjust);
+  Value copy(const Step &step, ValueRange operands,
+             function_ref<void(Operation *)> adjust);
 
   const RegionGraph &graph;
   Answers &answers;
@@ -174,7 +175,9 @@ Value KernelBuilder::packed(const Step &step, const Path &loops) {
   bool inVectors =
       !loops.empty() && loops.back().loop.mapping == Mapping::Lanes;
   bool usual =
-      !isCheapMask(step) && (!isLeaf(step.node) || (reducing && step.term->digits.axes().size() > 1 && (inVectors || repeats(loops))));
+      !isCheapMask(step) &&
+      (!isLeaf(step.node) || (reducing && step.term->digits.axes().size() > 1 &&
+                              (inVectors || repeats(loops))));
   if (!answers.askWhether(Topic::Pack, step.term->number, usual))
     return {};
   note(offer);
@@ -318,8 +321,8 @@ Value KernelBuilder::compute(const Step &step, const Path &loops) {
   } else {
     value = copy(step, operands, [&](Operation *op) {
       if (auto index = dyn_cast<IndexOp>(op))
-        index.setSubscripts(tiling.renumber(b.getContext(),
-                                            index.getSubscripts().getResults()));
+        index.setSubscripts(tiling.renumber(
+            b.getContext(), index.getSubscripts().getResults()));
       else if (auto stretch = dyn_cast<StretchOp>(op))
         stretch.setOverAttr(
             tiling.tileAttr(b.getContext(), stretch.getOver().getLoops()));
@@ -386,7 +389,8 @@ Value KernelBuilder::reduce(const Step &step, const Path &loops) {
   SmallVector<const Step *> chain{&step};
   while (permits(permit::kThrough) && step.operands.size() == 1) {
     const Step &below = *chain.back()->operands.front();
-    if (!below.reduces() || below.operands.size() > 1 || below.node->getName() != step.node->getName() ||
+    if (!below.reduces() || below.operands.size() > 1 ||
+        below.node->getName() != step.node->getName() ||
         held.depth(ReduceOp(below.node).getAxis()) ||
         !answers.askWhether(Topic::Through, below.term->number,
                             ReduceOp(below.node).getAxis() !=
@@ -485,8 +489,8 @@ static void dealToCores(const RegionGraph &graph, Answers &answers,
   int64_t tasks = 1;
   for (auto [i, loop] : llvm::enumerate(tile)) {
     if (loop.isFlat() || serial.contains(loop.digit))
- break;
- options.insert(tasks < kTasksPerCore * graph.target.cores ? options.begin()
+      break;
+    options.insert(tasks < kTasksPerCore * graph.target.cores ? options.begin()
                                                               : options.end(),
                    static_cast<int64_t>(i + 1));
     tasks *= tiling.axis(loop.digit.axis).steps(loop.digit.level);
@@ -551,6 +555,7 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
     if (step->node)
       kernel.nodes.emplace_back(step->term, step->node);
   kernel.axes = needs.axes;
+  kernel.running = plan.running;
   kernel.contractions = plan.contractions();
   kernel.contracts = !kernel.contractions.empty();
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();

@@ -37,6 +37,8 @@ struct ScheduledKernel {
   /// The axes that some loop has on lanes, and whether others were meant to be.
   DigitSet onLanes;
   bool hasIdleKnob = false;
+  /// See `KernelPlan`.
+  DigitSet running;
   SmallVector<Contraction, 2> contractions;
   /// Whether it has any.
   bool contracts = false;

@@ -7,8 +7,6 @@ using namespace mlir;
 using namespace mlir::luminal;
 using Step = KernelPlan::Step;
 
-
-
 unsigned KernelRoot::number(const RegionGraph &graph) const {
   if (result == term->result)
     return term->number;
@@ -135,8 +133,8 @@ void KernelPlan::findWalks() {
     if (!walksSteps(*step))
       continue;
     DigitSet digits = step->term->digits;
-    DigitSet &all =
-        common.try_emplace(ReduceOp(step->node).getAxis(), digits).first->second;
+    DigitSet &all = common.try_emplace(ReduceOp(step->node).getAxis(), digits)
+                        .first->second;
     all = all & digits;
   }
 }
@@ -160,7 +158,7 @@ void KernelPlan::findSharing() {
       own.owners.insert(step);
       own.axes = chained ? own.axes : DigitSet();
       if (step->reduces() && !walksSteps(*step))
- own.axes |= ReduceOp(step->node).getOver().getDigits();
+        own.axes |= ReduceOp(step->node).getOver().getDigits();
     }
     for (Step *operand : step->operands) {
       passes[operand].owners.insert_range(own.owners);
@@ -225,9 +223,11 @@ SmallVector<Contraction, 2> KernelPlan::contractions() const {
           return operand->term->digits == summand->term->digits;
         }))
       continue;
-    DigitSet kept = step->term->digits - DigitSet::of(ReduceOp(step->node).getAxis());
+    DigitSet kept =
+        step->term->digits - DigitSet::of(ReduceOp(step->node).getAxis());
     // A chain of reductions adds into the accumulators of its last.
-    for (const Step *link = step; link->users.size() == 1 && link->users[0]->reduces();
+    for (const Step *link = step;
+         link->users.size() == 1 && link->users[0]->reduces();
          link = link->users[0])
       kept = kept - DigitSet::of(ReduceOp(link->users[0]->node).getAxis());
     DigitSet first = summand->operands.front()->term->digits & kept,

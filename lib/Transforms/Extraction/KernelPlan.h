@@ -30,7 +30,8 @@ using Contraction = std::array<DigitSet, 2>;
 /// The nodes that one kernel computes, from its root down to global memory.
 class KernelPlan {
 public:
-  /// The weight from which a value is worth storing rather than computing twice.
+  /// The weight from which a value is worth storing rather than computing
+  /// twice.
   static constexpr unsigned kHeavy = 8;
 
   struct Step {
@@ -69,7 +70,7 @@ public:
   /// value, so that their arithmetic outweighs their memory traffic.
   SmallVector<Contraction, 2> contractions() const;
 
-/// Whether `step` reduces the steps of an axis along which values run.
+  /// Whether `step` reduces the steps of an axis along which values run.
   bool walksSteps(const Step &step) const;
 
   /// The first digits whose steps a scan follows.

@@ -46,7 +46,7 @@ static double changedSeconds(const State &from, const State &next) {
 /// Removes `cuts` together, if that pays. A cut also costs memory and a
 /// barrier, so a near tie goes to the fused program.
 void Picker::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
-  constexpr double kNearTie = 0.2, kRetuning = 0.01;
+  constexpr double kNearTie = 0.2, kRetuning = 0.01, kBarriers = 3;
   Tuner::Setting setting;
   double lightSeconds = 0;
   for (const TermClass *term : cuts) {
@@ -60,7 +60,9 @@ void Picker::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
     return;
   State next = withRegionChoices(state, setting);
   if (next.program.seconds <= state.program.seconds + kNearTie * lightSeconds +
- kRetuning * changedSeconds(state, next))
+                                  kRetuning * changedSeconds(state, next) +
+                                  kBarriers * graph.target.launchCycles /
+                                      (graph.target.gigahertz * 1e9))
     state = std::move(next);
 }
 
@@ -97,8 +99,9 @@ void Picker::tryRewrites(State &state) {
     for (const Tuner::Setting &setting :
          llvm::drop_begin(structure.alternatives)) {
       State next = withRegionChoices(from, setting);
-double changed = changedSeconds(from, next);
- bool isLeaner = next.program.entries.size() < state.program.entries.size();
+      double changed = changedSeconds(from, next);
+      bool isLeaner =
+          next.program.entries.size() < state.program.entries.size();
       if (next.program.seconds + (isLeaner ? -kNearTie : kNearTie) * changed <
           state.program.seconds)
         state = std::move(next);

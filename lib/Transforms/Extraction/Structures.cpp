@@ -22,7 +22,8 @@ static Classes between(const RegionGraph &graph, const Family &family,
             ? span.contains(term->digits)
             : (node->hasTrait<Pointwise>() ||
                (ReduceOp(node) && term->digits.depth(family.axis))) &&
-                  (span.contains(term->digits) || term->digits.contains(span)) &&
+                  (span.contains(term->digits) ||
+                   term->digits.contains(span)) &&
                   llvm::any_of(graph.operandsOf(node), [&](auto *operand) {
                     return found.contains(operand);
                   }))
@@ -136,6 +137,7 @@ std::vector<Structure> luminal::findStructures(const RegionGraph &graph) {
   std::vector<Structure> structures = findRewrites(graph);
   for (const TermClass *term : graph.source)
     if (term->cut == Cut::AtFirst)
-      structures.push_back({{{{cutKey(*term), true}}, {{cutKey(*term), false}}}});
+      structures.push_back(
+          {{{{cutKey(*term), true}}, {{cutKey(*term), false}}}});
   return structures;
 }

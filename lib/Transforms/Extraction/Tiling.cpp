@@ -53,18 +53,21 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
     own.axis = graph.axes[number];
     int64_t chunk = needs.chunks.lookup(number);
     bool isSerial = needs.serial.depth(number) > 0;
-    int64_t flat = isSerial ? 1 :
-        answers.ask(Topic::Flat, number,
-                    flatOptions(graph, own.axis.extent, chunk, needs.reduces,
-                                needs.grains.axes().size() > 1 &&
-                                    needs.grains.depth(number)));
+    int64_t flat =
+        isSerial ? 1
+                 : answers.ask(Topic::Flat, number,
+                               flatOptions(graph, own.axis.extent, chunk,
+                                           needs.reduces,
+                                           needs.grains.axes().size() > 1 &&
+                                               needs.grains.depth(number)));
     own.last = flat < 0 ? Mapping::Lanes : Mapping::Unrolled;
     own.axis.sizes.back() = flat < 0 ? -flat * graph.target.lanes() : flat;
     own.axis.sizes.front() =
-        isSerial ? 1 : chunk ? chunk / own.axis.sizes.back()
-              : answers.ask(
-                    Topic::Block, number,
-                    blockOptions(graph, own.axis, needs.split.depth(number)));
+        isSerial ? 1
+        : chunk ? chunk / own.axis.sizes.back()
+                : answers.ask(
+                      Topic::Block, number,
+                      blockOptions(graph, own.axis, needs.split.depth(number)));
     for (unsigned level = 0; level < kDigits; ++level)
       if (own.axis.steps(level) > 1)
         steppers.insert({number, level});

@@ -89,6 +89,38 @@ static int64_t nearestFlat(const ScheduledKernel &kernel, unsigned axis,
   return nearest;
 }
 
+/// Accumulators, a row of the vector operand and one broadcast fill the
+/// registers.
+static int64_t rowsFor(int64_t vectors, const Target &target) {
+  return std::min<int64_t>(8, (target.vectorRegisters - 1) / vectors - 1);
+}
+
+/// Each contraction gets rows against the same lanes: along its longest axis
+/// that the lanes' operand lacks, or the last such axis.
+Tuner::Setting Tuner::tileForAll(const ScheduledKernel &plain, unsigned lanes,
+                                 int64_t vectors, bool innermost) const {
+  int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
+  Setting tile{{key(Topic::Flat, lanes), width}};
+  for (const auto &[first, last] : plain.contractions) {
+    DigitSet across = first.depth(lanes)  ? last
+                      : last.depth(lanes) ? first
+                                          : DigitSet();
+    if (across.empty())
+      continue;
+    SmallVector<unsigned, 8> axes = across.axes();
+    unsigned rows =
+        innermost ? axes.back() : *llvm::max_element(axes, [&](auto a, auto b) {
+          return graph.axes[a].extent < graph.axes[b].extent;
+        });
+    std::pair answer(
+        key(Topic::Flat, rows),
+        nearestFlat(plain, rows, rowsFor(std::abs(width), graph.target)));
+    if (!llvm::is_contained(tile, answer))
+      tile.push_back(answer);
+  }
+  return tile;
+}
+
 SmallVector<Tuner::Setting> Tuner::starts() {
   constexpr size_t kMostAxes = 5;
   reset();
@@ -99,12 +131,6 @@ SmallVector<Tuner::Setting> Tuner::starts() {
     });
     axes.truncate(std::min(axes.size(), kMostAxes));
     return axes;
-  };
-  // Accumulators, a row of the vector operand and one broadcast fill the
-  // registers.
-  auto rowsFor = [&](int64_t vectors) {
-    return std::min<int64_t>(14,
-                             (graph.target.vectorRegisters - 1) / vectors - 1);
   };
 
   int64_t wide = graph.target.vectorRegisters / 8;
@@ -137,32 +163,18 @@ SmallVector<Tuner::Setting> Tuner::starts() {
         add(block);
       }
     }
-    // Several contractions each need rows against the same lanes.
-    for (int64_t vectors : {wide, wide + 1, wide / 2}) {
-      int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
-      int64_t height = std::min<int64_t>(rowsFor(std::abs(width)), 8);
-      Setting tile{{flat, width}};
-      for (const Contraction &sides : plain.contractions) {
-        DigitSet across = sides[0].depth(lanes)   ? sides[1]
-                          : sides[1].depth(lanes) ? sides[0]
-                                                  : DigitSet();
-        if (across.empty())
-          continue;
-        unsigned rows = longest(llvm::to_vector(across.axes())).front();
-        std::pair answer(key(Topic::Flat, rows), nearestFlat(plain, rows, height));
-        if (!llvm::is_contained(tile, answer))
-          tile.push_back(answer);
-      }
-      if (tile.size() > 2)
-        add(tile);
-    }
+    for (int64_t vectors : {wide, wide + 1, wide / 2})
+      for (bool innermost : {false, true})
+        if (Setting tile = tileForAll(plain, lanes, vectors, innermost);
+            tile.size() > 2)
+          add(tile);
     for (unsigned rows : longest(plain.heldAxes)) {
       if (rows == lanes)
         continue;
-      
+
       for (int64_t vectors : {wide, wide + 1, int64_t{1}}) {
         int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
-        int64_t height = std::min<int64_t>(rowsFor(std::abs(width)), 8);
+        int64_t height = rowsFor(std::abs(width), graph.target);
         Setting tile{
             {flat, width},
             {key(Topic::Flat, rows), nearestFlat(plain, rows, height)}};
@@ -193,6 +205,10 @@ void Tuner::startFrom(const Setting &start) {
     for (int64_t wanted : {onLanes(2), int64_t{6}})
       attempt({{key(Topic::Flat, axis), nearestFlat(kernel, axis, wanted)}});
   }
+  // What one step of a walk stores should stay in the nearest cache.
+  for (unsigned axis : kernel.running.axes())
+    for (int64_t block : {16, 8, 4, 2})
+      attempt({{key(Topic::Block, axis), block}});
   // Several panels side by side reuse the rows while they are in cache.
   if (kernel.contracts)
     for (unsigned axis : kernel.onLanes.axes())

@@ -31,6 +31,8 @@ public:
   bool refine();
 
 private:
+  Setting tileForAll(const ScheduledKernel &plain, unsigned lanes,
+                     int64_t vectors, bool innermost) const;
   double cost() const;
   /// Keeps `setting` if it lowers the cost.
   bool attempt(const Setting &setting);

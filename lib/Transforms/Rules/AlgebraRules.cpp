@@ -74,8 +74,8 @@ struct Distribute : Rule<Distribute, SumReduceOp> {
   static bool waits(SumAlgebra &algebra, Value term) {
     bool found = false;
     algebra.take(term, [&](Factor factor) {
-      found |= !algebra.varies(factor.term) &&
-               !algebra.leaders(factor.term).empty();
+      found |=
+          !algebra.varies(factor.term) && !algebra.leaders(factor.term).empty();
       return false;
     });
     return found;
@@ -118,7 +118,8 @@ struct SwapSums : Rule<SwapSums, SumReduceOp> {
 
   static Value swap(SumAlgebra &algebra, SumReduceOp inner, Value weight) {
     constexpr double kWorthIt = 0.9;
-    DigitSet j = DigitSet::of(algebra.axis), k = inner.getOverAttr().getDigits();
+    DigitSet j = DigitSet::of(algebra.axis),
+             k = inner.getOverAttr().getDigits();
     if (!((digitsOf(weight) | digitsOf(algebra.sum.getInput())) & k).empty() ||
         !algebra.varies(weight))
       return {};

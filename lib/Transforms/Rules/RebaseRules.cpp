@@ -269,8 +269,9 @@ Value Rebase::partOf(ReduceOp leader) {
 Value Rebase::stretched(ReduceOp leader, Value part, bool running) {
   if (!leader.isSum())
     return part;
-  return mul(part, graph.make<StretchOp>(TermType::get(wide, step().getDigits()),
-                                         step(), running));
+  return mul(part,
+             graph.make<StretchOp>(TermType::get(wide, step().getDigits()),
+                                   step(), running));
 }
 
 Moments Rebase::chunkMoments(Value at) {
@@ -343,7 +344,8 @@ Value Rebase::byRunning() {
           graph.make<ScanOp>(ScanKind::Sum, input, step(), ValueRange(repair)),
           step());
     if (power == 0 || !endsAtPivot)
-      totals[power] = graph.make<SumReduceOp>(input, step(), ValueRange(repair));
+      totals[power] =
+          graph.make<SumReduceOp>(input, step(), ValueRange(repair));
   }
   return finish(endsAtPivot ? totals[0] : moveToPivot(last, totals));
 }

@@ -54,8 +54,9 @@ static Value laidAlong(const Sibling &sibling, AffineExpr position,
     position = position.floorDiv(extent);
   }
   LoadOp load = sibling.load;
-  Subscripts at = Subscripts{llvm::to_vector(load.getSubscripts().getResults())}
-                      .substitute(substitution, {}, graph.getAxes());
+  Subscripts at =
+      Subscripts{llvm::to_vector(load.getSubscripts().getResults())}.substitute(
+          substitution, {}, graph.getAxes());
   return graph.make<LoadOp>(load.getSource(), at.indices, at.symbols);
 }
 

@@ -11,7 +11,8 @@ using namespace mlir::luminal;
 static void offer(Operation *node, Memory memory, TermGraph &graph,
                   SmallVectorImpl<Value> &equal) {
   Value eclass = graph.classOf(node);
-  if (node != graph.nodes(eclass).front() || isa<ConstantOp, IndexOp, StretchOp>(node))
+  if (node != graph.nodes(eclass).front() ||
+      isa<ConstantOp, IndexOp, StretchOp>(node))
     return;
   equal.push_back(graph.make<ContiguousOp>(
       eclass, TileAttr(), MemoryAttr::get(graph.getContext(), memory)));

@@ -166,5 +166,6 @@ struct ScanPrefix : Rule<ScanPrefix, ReduceOp> {
 } // namespace
 
 void luminal::populateViewRules(RewriteRules &rules) {
-  rules.push_back(std::make_unique<PushView>());rules.push_back(std::make_unique<ScanPrefix>());
+  rules.push_back(std::make_unique<PushView>());
+  rules.push_back(std::make_unique<ScanPrefix>());
 }

@@ -17,9 +17,9 @@ constexpr int64_t kMostElements = 6000;
 
 class Generator {
 public:
-  Generator(MLIRContext &context, uint64_t seed)
+  Generator(MLIRContext &context, uint64_t seed, bool waits)
       : b(&context), loc(b.getUnknownLoc()), engine(seed),
-        isFloat(seed % 2 == 0) {
+        isFloat(waits || seed % 2 == 0), waits(waits) {
     element = isFloat ? Type(b.getF32Type())
                       : b.getIntegerType(std::array{32, 32, 8, 64}[below(4)]);
   }
@@ -30,11 +30,12 @@ public:
     function = func::FuncOp::create(b, loc, "main", b.getFunctionType({}, {}));
     b.setInsertionPointToStart(function.addEntryBlock());
     Shape shape;
-    for (int64_t rank = 1 + below(3); rank > 0; --rank)
+    for (int64_t rank = waits ? 2 + below(2) : 1 + below(3); rank > 0; --rank)
       shape.push_back(extent(shape));
     values.push_back(leaf(shape, element));
-    for (int64_t count = 3 + below(10); count > 0; --count)
-      values.push_back(step(recent()));
+    for (int64_t count = waits ? 1 + below(3) : 3 + below(10); count > 0;
+         --count)
+      values.push_back(waits ? dependentSums(values.back()) : step(recent()));
 
     SmallVector<Value> results{values.back()};
     while (below(3) == 0)
@@ -57,7 +58,8 @@ private:
     constexpr std::array kExtents{1, 2,  3,  4,  5,  6,  7,
                                   8, 12, 17, 24, 33, 50, 71};
     return std::clamp<int64_t>(kMostElements / llvm::product_of(others), 1,
-                               kExtents[below(kExtents.size())]);
+                               kExtents[waits ? kExtents.size() - 1 - below(8)
+                                              : below(kExtents.size())]);
   }
   Value recent() {
     return values[values.size() - 1 - below(4) / 3 % values.size()];
@@ -194,8 +196,11 @@ private:
 
   /// Sums a product over one dimension of `x`, which a new one replaces.
   Value contracted(Value x) {
+    return contracted(x, below(std::ssize(shapeOf(x))));
+  }
+  Value contracted(Value x, int64_t d) {
     Shape shape = shapeOf(x), wide = shape;
-    int64_t d = below(std::ssize(shape)), rank = std::ssize(shape);
+    int64_t rank = std::ssize(shape);
     Shape others = shape;
     others[d] = 1;
     wide.push_back(extent(others));
@@ -286,6 +291,95 @@ private:
                : scaled(ScatterOp::create(b, loc, type, x, indices), shape[d]);
   }
 
+  /// The reduction of `x` along `d`, at each point of `x`.
+  template <typename Op>
+  Value along(Value x, int64_t d) {
+    SmallVector<AffineExpr> at = dims(shapeOf(x).size());
+    at.erase(at.begin() + d);
+    return view(Op::create(b, loc, x, Shape{d}), shapeOf(x), at);
+  }
+  Value minus(Value x, Value y) { return add(x, mul(y, splat(y, -1))); }
+
+  /// `fill` outside a band along `d`, which holds some point of every row.
+  Value banded(Value x, int64_t d, double fill) {
+    Shape shape = shapeOf(x);
+    int64_t row = (d + 1) % std::ssize(shape), width = 1 + below(20);
+    auto type = RankedTensorType::get(shape, b.getI32Type());
+    auto iota = [&](AffineExpr at) -> Value {
+      return IotaOp::create(b, loc, type, AffineMap::get(shape.size(), 0, at));
+    };
+    AffineExpr centre =
+        dim(row).floorDiv(llvm::divideCeilSigned(shape[row], shape[d]));
+    Value live =
+        LessThanOp::create(b, loc, iota(dim(d)), iota(centre + 1 + below(3)));
+    if (below(2))
+      live = mul(
+          live, LessThanOp::create(b, loc, iota(centre), iota(dim(d) + width)));
+    return CallOp::create(b, loc, Function::Select,
+                          ValueRange{live, x, splat(x, fill)});
+  }
+
+  /// Weights that sum to 1 along `d`.
+  Value normalised(Value x, int64_t d) {
+    x = mul(x, splat(x, 4));
+    x = below(2) ? banded(x, d, -INFINITY) : x;
+    Value power = Exp2Op::create(b, loc, minus(x, along<MaxReduceOp>(x, d)));
+    return mul(power, RecipOp::create(b, loc, along<SumReduceOp>(power, d)));
+  }
+
+  /// Each point's sum of those up to it, as a window over padding.
+  Value cumulated(Value x, int64_t d) {
+    Shape shape = shapeOf(x), padded = shape, windows = shape;
+    SmallVector<AffineExpr> shifted = dims(shape.size()), slid = shifted;
+    int64_t rank = std::ssize(shape);
+    padded[d] = 2 * shape[d] - 1;
+    shifted[d] = dim(d) - (shape[d] - 1);
+    windows.push_back(shape[d]);
+    slid[d] = dim(d) + dim(rank);
+    x = ViewOp::create(b, loc, RankedTensorType::get(padded, element), x,
+                       AffineMap::get(rank, 0, shifted, b.getContext()),
+                       IntegerSetAttr(), scalar(0));
+    return scaled(
+        SumReduceOp::create(b, loc, view(x, windows, slid), Shape{rank}),
+        shape[d]);
+  }
+
+  /// Sums that wait for other reductions, or that can be taken in other orders.
+  Value dependentSums(Value x) {
+    Shape shape = shapeOf(x);
+    int64_t d = below(std::ssize(shape)), last = std::ssize(shape) - 1;
+    auto averaged = [&](Value weights) {
+      Value sum = contracted(weights, d);
+      return mul(sum, splat(sum, static_cast<double>(shape[d])));
+    };
+    switch (below(8)) {
+    case 0:
+    case 1:
+      return averaged(normalised(x, d));
+    case 2: {
+      Value first = normalised(x, d);
+      return scaled(averaged(minus(first, normalised(leaf(shape, element), d))),
+                    2);
+    }
+    case 3:
+    case 4: {
+      Value centred =
+          scaled(minus(x, scaled(along<SumReduceOp>(x, d), shape[d])), 2);
+      Value power = centred;
+      for (int64_t degree = below(4); degree > 0; --degree)
+        power = mul(power, centred);
+      return below(2) ? contracted(power, d)
+                      : scaled(along<SumReduceOp>(power, d), shape[d]);
+    }
+    case 5:
+      return contracted(contracted(x, d), last);
+    case 6:
+      return contracted(banded(x, d, 0), d);
+    default:
+      return cumulated(x, d);
+    }
+  }
+
   Value step(Value x) {
     switch (below(shapeOf(x).empty() ? 5 : 16)) {
     case 0:
@@ -317,7 +411,7 @@ private:
   OpBuilder b;
   Location loc;
   std::mt19937_64 engine;
-  bool isFloat;
+  bool isFloat, waits;
   Type element;
   func::FuncOp function;
   SmallVector<Value> values;
@@ -328,5 +422,5 @@ private:
 
 RandomProgram mlir::luminal::randomProgram(MLIRContext &context,
                                            uint64_t seed) {
-  return Generator(context, seed).run();
+  return Generator(context, seed, seed >= kFirstDependentSeed).run();
 }

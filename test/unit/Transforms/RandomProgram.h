@@ -14,6 +14,9 @@ struct RandomProgram {
   std::vector<::luminal::runtime::Tensor> inputs;
 };
 
+/// Seeds from this one on give floats, and sums that wait for other reductions.
+constexpr uint64_t kFirstDependentSeed = 1 << 20;
+
 /// A program of the twelve ops, views, gathers and scatters. An odd seed gives
 /// integers, which are exact in any order. An even one gives floats that stay
 /// within a few units and pass through no discontinuity after a rounding.

@@ -115,7 +115,8 @@ protected:
       SCOPED_TRACE("without " + rule.name.str());
       all.push_back(rule.name.str());
       for (uint64_t i = 0; i < programsEach && !HasFailure(); ++i)
-        check(seed++, /*withPick=*/true, 1, all.back());
+        check(seed++ + (i % 3 == 2 ? kFirstDependentSeed : 0),
+              /*withPick=*/true, 1, all.back());
     }
     for (uint64_t i = 0; i < programsEach && !HasFailure(); ++i)
       check(seed++, /*withPick=*/true, 1, all);
@@ -129,6 +130,7 @@ using FullRandomPrograms = RandomPrograms;
 
 TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
   checkSeeds(0, 60, 2);
+  checkSeeds(kFirstDependentSeed, 30, 3);
   for (RuleInfo rule : listRules())
     EXPECT_TRUE(used.contains(rule.name.str())) << rule.name.str();
 }
@@ -137,7 +139,8 @@ TEST_F(RandomPrograms, StayRightWithoutEachRule) { checkWithoutEachRule(3); }
 
 TEST_F(RandomPrograms, SaturatedGraphsReadBackAsPrinted) {
   for (uint64_t seed = 0; seed < 40; ++seed) {
-    RandomProgram program = randomProgram(context, seed);
+    RandomProgram program =
+        randomProgram(context, seed + (seed % 4 ? 0 : kFirstDependentSeed));
     ASSERT_TRUE(succeeded(partition(*program.module)));
     for (RegionOp region : program.module->getOps<RegionOp>())
       saturate(region, {});
@@ -149,6 +152,10 @@ TEST_F(RandomPrograms, SaturatedGraphsReadBackAsPrinted) {
 }
 
 TEST_F(FullRandomPrograms, EveryExtractionAgrees) { checkSeeds(2000, 600, 3); }
+
+TEST_F(FullRandomPrograms, EveryFormOfDependentSumsAgrees) {
+  checkSeeds(kFirstDependentSeed + 100, 150, 4);
+}
 
 TEST_F(FullRandomPrograms, StayRightWithoutEachRule) {
   checkWithoutEachRule(20);
