@@ -70,9 +70,6 @@ KernelExplanation describe(KernelOp kernel,
       result.facts.emplace_back(
           "loops", printable(op.getName().stripDialect().str() + knobs));
   }
-  if (kernel.getNarrowed())
-    result.facts.emplace_back("loops",
-                              "narrowed to the steps that a mask leaves");
   result.steps = stepsOf(kernel, numbers);
   for (Step &step : result.steps) {
     step.rule = printable(step.rule);

@@ -27,6 +27,8 @@ public:
                            axis.extent, axis.stride(0)));
     for (Operation &op : *kernel.getBody())
       noteOp(&op);
+    if (kernel.getNarrowed())
+      note(permit::kNarrow.name, permit::kNarrow.statement.str());
     if (kernel.getSharedLoops())
       note(permit::kShareLoops.name, permit::kShareLoops.statement.str());
   }

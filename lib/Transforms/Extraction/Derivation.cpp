@@ -74,7 +74,11 @@ private:
 
   /// Whether `node` is built on a part of `earlier`.
   bool continues(Operation *node, Operation *earlier) const {
-    if (!ruleOf(earlier) || stageOf(earlier) >= stageOf(node))
+    // Only in algebra do a stage's rules feed each other. Elsewhere they are
+    // alternatives, which may well share parts.
+    if (!ruleOf(earlier) || ruleOf(earlier) == ruleOf(node) ||
+        (stageOf(earlier) == stageOf(node) &&
+         stageOf(node) != RuleStage::Algebra))
       return false;
     Classes parts = partsOf(earlier);
     auto usesPart = [&](Operation *user) {

@@ -1,7 +1,8 @@
 #include "Program.h"
 
 #include "Derivation.h"
-#include "Luminal/EGraph/EGraph.h"
+#include "Luminal/Transforms/Rule.h"
+#include "Luminal/Transforms/RuleRegistry.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -75,6 +76,12 @@ static ArrayAttr sourcesOf(KernelOp kernel) {
 static void recordRules(KernelOp kernel, std::set<StringRef> rules,
                         ArrayRef<DerivationStep> derivation) {
   Builder b(kernel.getContext());
+  // Each form of rebasing makes terms that other rules make too, so only the
+  // derivation tells which form was needed.
+  std::erase_if(rules, [](StringRef name) {
+    const RewriteRule *rule = findRewriteRule(name);
+    return rule && rule->stage == RuleStage::Rebase;
+  });
   SmallVector<Attribute> steps;
   for (const DerivationStep &step : derivation) {
     rules.insert(step.rule);
