@@ -229,6 +229,23 @@ private:
       step.chain = std::max(step.chain, latency * times / held);
   }
 
+  /// The steps of an unrolled window load the same elements again, so LLVM
+  /// keeps one step's in registers for the next.
+  double windowRegisters(const Statement &load) const {
+    for (const Loop *row = load.home; row->isFlat(); row = row->parent) {
+      std::optional<int64_t> stride = load.address.stride(row->number);
+      if (row->is(Mapping::Lanes) || !stride || *stride == 0)
+        continue;
+      for (const Loop *window = row->parent; window->isFlat();
+           window = window->parent)
+        if (load.address.stride(window->number) == stride)
+          return mostCopies(load, [&](const Loop &loop) {
+            return loop.depth > window->depth && load.variesAlong(loop);
+          });
+    }
+    return 0;
+  }
+
   void add(const Statement &statement, Work &step) const {
     auto varies = [&](const Loop &loop) { return statement.variesAlong(loop); };
     double times = copies(statement, varies);
@@ -263,6 +280,7 @@ private:
     }
     case Kind::Load:
       addAccess(statement, times, step.loads, step);
+      step.live += windowRegisters(statement);
       if (elementType(statement.op->getResult(0)).getIntOrFloatBitWidth() < 32)
         step.arithmetic += times;
       break;

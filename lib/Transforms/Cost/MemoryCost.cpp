@@ -224,8 +224,8 @@ MemoryCycles luminal::memoryCycles(const LoopNest &nest,
   constexpr double kNearStart = 1, kFarStart = 2.5;
   MemoryCycles cycles;
   for (auto [level, cache] : llvm::enumerate(target.caches)) {
-    auto capacity =
-        static_cast<double>(cache.bytes / (cache.shared ? target.cores : 1));
+    auto capacity = static_cast<double>(cache.bytes) /
+                    static_cast<double>(cache.shared ? target.cores : 1);
     bool isLast = level + 1 == target.caches.size();
     // Data that fits well is still there from the kernel or the run before.
     double around =
