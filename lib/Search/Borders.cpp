@@ -126,9 +126,9 @@ static FailureOr<int64_t> chooseSize(ModuleOp module, SearchSession &session) {
   for (const Job &job : usual->search->jobs)
     regions += job.key + ' ' + std::to_string(job.launches) + '\n';
   std::string key = hashText(regions);
-  if (std::optional<int64_t> size = session.cache.loadBorders(key);
+  if (int64_t size = session.cache.loadBorders(key).value_or(0);
       size == kUsualRegionSize || llvm::is_contained(kOtherSizes, size))
-    return *size;
+    return size;
   if (!session.measures())
     return kUsualRegionSize;
   FailureOr<int64_t> size = compareSizes(module, *usual, session);
@@ -142,6 +142,6 @@ LogicalResult mlir::luminal::partitionBySearch(ModuleOp module,
   FailureOr<int64_t> size = chooseSize(module, session);
   if (failed(size))
     return failure();
-  session.statistics.regionSize = *size;
+  session.statistics.regionSize.emplace(*size);
   return partition(module, *size);
 }

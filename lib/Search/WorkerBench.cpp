@@ -265,7 +265,9 @@ private:
     Duel duel(programs[trial.ordinal].kernels,
               programs[incumbent.ordinal].kernels, thorough);
     std::vector<double> incumbentSeconds;
-    bool incumbentFirst = false;
+    // Who runs twice in a row has the warmer caches, and the challenger has
+    // just run.
+    bool incumbentFirst = true;
     do {
       Outcome ours, theirs;
       if (incumbentFirst)

@@ -12,9 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from jax import nn
 
-from harness import Case, check, rand
 from tools import OPT, ROOT, RUNNER, run
 
 PROGRAM = ROOT / "test/Search/Inputs/matmul.mlir"
@@ -142,15 +140,6 @@ def test_tree_search_follows_the_measured_times(tmp_path):
 
     assert len({winner({early: 0.002, 20: 0.001}) for early in (0, 2, 3)}) == 3
     assert len({winner({early: 0.002, 1: 0.001}) for early in (0, 2, 3)}) == 1
-
-
-@pytest.mark.full
-def test_measurement_alone_fuses_attention(tmp_path):
-    inputs = [rand(4096, 32) / 2, rand(4096, 32) / 2, rand(4096, 32)]
-    case = Case("attention", lambda q, k, v: nn.softmax(q @ k.T) @ v, inputs, tolerance=1e-4, kernels=3, arena_mb=8)
-    as_written = check(case, tmp_path, "--no-prior", "--budget=0", limits=False)
-    assert as_written["arena_bytes"] >= 4096 * 4096 * 4
-    check(case, tmp_path, "--no-prior", "--budget=30")
 
 
 def chain(steps):

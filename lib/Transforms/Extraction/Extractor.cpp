@@ -165,9 +165,11 @@ State Extractor::Impl::turnKnobs(const State &from, const Program::Entry &entry,
 /// The position of a weight, with a chance in proportion to it.
 static size_t drawWeighted(ArrayRef<double> weights, std::mt19937_64 &engine) {
   double point = drawFraction(engine) * llvm::sum_of(weights, 0.0);
-  for (auto [i, weight] : llvm::enumerate(weights))
-    if ((point -= weight) < 0)
+  for (auto [i, weight] : llvm::enumerate(weights)) {
+    point -= weight;
+    if (point < 0)
       return i;
+  }
   return draw(engine, weights.size());
 }
 

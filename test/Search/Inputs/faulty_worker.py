@@ -2,6 +2,7 @@
 
 usage: faulty_worker.py FAULT CANDIDATE... [MARKER]
 The fault `stall` happens once, and leaves the file MARKER.
+With `slow`, no reference for hostile inputs is done in time.
 """
 
 import json
@@ -16,7 +17,8 @@ import time
 from pathlib import Path
 
 CHANNEL = 3
-LOAD, RUN = 3, 4
+REFERENCE, LOAD, RUN = 1, 3, 4
+CUT_OFF = 1
 
 
 def receive(stream):
@@ -66,7 +68,10 @@ def main():
                 marker.touch()
                 time.sleep(600)
         send(worker, request)
-        send(search, receive(worker))
+        reply = receive(worker)
+        if fault == "slow" and request["kind"] == REFERENCE and request["inputs"]:
+            reply["kind"] = CUT_OFF
+        send(search, reply)
 
 
 main()
