@@ -13,7 +13,8 @@ using namespace mlir::luminal;
 constexpr std::array<int64_t, 2> kOtherSizes = {150, 70};
 /// The most of the budget that this may take.
 constexpr double kShare = 0.25;
-/// Partitions are timed one after the other, so only a wide margin counts.
+/// Partitions are timed one after the other, so only a wide margin counts. The
+/// model must expect it too, since measuring every region is slow.
 constexpr double kClearWin = 0.95;
 
 namespace {
@@ -94,9 +95,9 @@ static FailureOr<int64_t> compareSizes(ModuleOp module, const Partition &usual,
     FailureOr<Partition> other = Partition::create(module, size, session);
     if (failed(other) || failed(other->search->prepare(start + seconds / 2)))
       return failure();
-    if (other->getModelledSeconds() < (rival
-                                           ? rival->getModelledSeconds()
-                                           : 0.99 * usual.getModelledSeconds()))
+    if (other->getModelledSeconds() <
+        (rival ? rival->getModelledSeconds()
+               : kClearWin * usual.getModelledSeconds()))
       rival = std::move(*other);
   }
   std::optional<double> theirs, ours;
