@@ -200,3 +200,22 @@ func.func @f(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
   %0 = luminal.launch @r(%x) : (tensor<4x4xf32>) -> tensor<4x4xf32>
   return %0 : tensor<4x4xf32>
 }
+
+// -----
+
+luminal.region @r axes() constants [] {
+^bb0(%in: tensor<64xf32>):
+  %k = luminal.kernel (%in) axes(i = 64) : (tensor<64xf32>) -> tensor<64xf32> {
+  ^bb0(%x: tensor<64xf32>):
+    %0 = luminal.load %x[i] : tensor<64xf32> -> !luminal.term<f32, i>
+    // expected-error @below {{must step in one serial loop}}
+    %1 = luminal.scan sum %0 over [i] : !luminal.term<f32, i> -> !luminal.term<f32, i>
+    %s = luminal.store %1 to [i] tile [i.0 cores] : !luminal.term<f32, i> -> tensor<64xf32>
+    luminal.yield %s : tensor<64xf32>
+  }
+  luminal.yield %k : tensor<64xf32>
+}
+func.func @f(%x: tensor<64xf32>) -> tensor<64xf32> {
+  %0 = luminal.launch @r(%x) : (tensor<64xf32>) -> tensor<64xf32>
+  return %0 : tensor<64xf32>
+}

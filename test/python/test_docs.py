@@ -21,7 +21,7 @@ import sys
 
 import pytest
 
-from tools import OPT, ROOT, run
+from tools import OPT, ROOT, rules, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -116,3 +116,13 @@ def test_references_are_current(tmp_path):
     generated = {path.name: path.read_text() for path in tmp_path.iterdir()}
     checked_in = {path.name: path.read_text() for path in (ROOT / "docs/reference").iterdir()}
     assert generated == checked_in, "run `make docs`"
+
+
+def test_stated_size_is_current():
+    stated = " ".join((ROOT / "docs/architecture.md").read_text().split())
+    assert f"There are {len(rules())} [rules]" in stated
+    layers = ("EGraph", "LoopNest", "Transforms")
+    files = [f for top in ("lib", "include/Luminal") for layer in layers for f in (ROOT / top / layer).rglob("*.*")]
+    count = sum(len(f.read_text().splitlines()) for f in files if f.suffix in (".h", ".cpp"))
+    [about] = re.findall(r"about ([\d,]+) lines of C", stated)
+    assert int(about.replace(",", "")) == pytest.approx(count, rel=0.1)

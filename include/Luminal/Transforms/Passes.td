@@ -39,7 +39,7 @@ def PartitionPass : Pass<"luminal-partition", "::mlir::ModuleOp"> {
 def SaturatePass : Pass<"luminal-saturate", "::mlir::ModuleOp"> {
   let summary = "Turn each region into an e-graph and apply the rules";
   let description = [{
-    Rules run in stages: views, loops, then stores. Each stage ends when it adds
+    Rules run in stages: views, algebra, loops, then stores. Each stage ends when it adds
     nothing or meets a limit. The graph is the same for every target; the
     options that it shares with the later passes are accepted and have no effect.
   }];

@@ -198,7 +198,7 @@ Value Rebase::coefficient(Value term, unsigned power) {
   if (auto known = coefficients.find({term, power});
       known != coefficients.end())
     return known->second;
-  Value derived = deriveCoefficient(graph.definition(term), power);
+  Value derived = folded(deriveCoefficient(graph.definition(term), power));
   return coefficients[{term, power}] = derived;
 }
 

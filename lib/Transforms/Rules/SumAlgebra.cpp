@@ -160,6 +160,20 @@ Value SumAlgebra::constant(double value, Type element) {
       TypedAttr(FloatAttr::get(element ? element : wide, value)));
 }
 
+Value SumAlgebra::folded(Value term) {
+  Operation *node = term ? graph.definition(term) : nullptr;
+  if (!node || !node->hasTrait<Pointwise>() || elementType(term) != wide)
+    return term;
+  SmallVector<Scalar, 3> numbers;
+  for (Value operand : node->getOperands()) {
+    auto number = dyn_cast_or_null<ConstantOp>(graph.definition(operand));
+    if (!number)
+      return term;
+    numbers.push_back(Scalar::of(number.getValue()));
+  }
+  return constant(ScalarFunction(node)(numbers).real());
+}
+
 Value SumAlgebra::convert(Value term, Type element) {
   if (elementType(term) == element)
     return term;

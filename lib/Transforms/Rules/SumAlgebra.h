@@ -49,6 +49,8 @@ public:
   Value apply(Value term, ArrayRef<Factor> factors);
 
   Value constant(double value, Type element = {});
+  /// The number that `term` is, if it is one op on numbers, and else `term`.
+  Value folded(Value term);
   Value convert(Value term, Type element);
   Value widen(Value term) { return convert(term, wide); }
   /// Null counts as 0.

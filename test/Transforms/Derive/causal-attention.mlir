@@ -1,0 +1,40 @@
+// The walk also ends at the last key that a query sees.
+
+// RUN: %derive %s hoist-factor rebase-running split-reduction share-loops inline narrow-loops
+// RUN: %if full %{ luminal-runner %s --budget=0 --benchmark --check-candidates=50 %}
+
+// KERNELS: luminal.kernel(
+// KERNELS-NOT: luminal.kernel(
+// CHECK: luminal.kernel{{.*}} shared_loops narrowed
+// CHECK-DAG: luminal.max_reduce %{{.*}} over [j.0]{{ }}
+// CHECK-DAG: luminal.scan max %{{.*}} over [j.0]
+// CHECK-DAG: luminal.previous
+// CHECK-DAG: luminal.sum_reduce %{{.*}} repair({{.*}}) over [j.0]
+// CHECK-DAG: luminal.sum_reduce %{{.*}} repair({{.*}}) over [j.0]
+luminal.region @causal axes(i = 512, j = 512, k = 32, l = 32) constants [] {
+^bb0(%Q: tensor<512x32xf32>, %K: tensor<512x32xf32>, %V: tensor<512x32xf32>):
+  %q = luminal.load %Q[i, k] : tensor<512x32xf32> -> !luminal.term<f32, i, k>
+  %k = luminal.load %K[j, k] : tensor<512x32xf32> -> !luminal.term<f32, j, k>
+  %v = luminal.load %V[j, l] : tensor<512x32xf32> -> !luminal.term<f32, j, l>
+  %qk = luminal.mul %q, %k : (!luminal.term<f32, i, k>, !luminal.term<f32, j, k>) -> !luminal.term<f32, i, j, k>
+  %s = luminal.sum_reduce %qk over [k] : !luminal.term<f32, i, j, k> -> !luminal.term<f32, i, j>
+  %gap = luminal.index [i - j] : !luminal.term<i32, i, j>
+  %none = luminal.constant -1 : i32
+  %seen = luminal.less_than %none, %gap : (!luminal.term<i32>, !luminal.term<i32, i, j>) -> !luminal.term<i1, i, j>
+  %never = luminal.constant 0xFF800000 : f32
+  %masked = luminal.call select(%seen, %s, %never) : (!luminal.term<i1, i, j>, !luminal.term<f32, i, j>, !luminal.term<f32>) -> !luminal.term<f32, i, j>
+  %top = luminal.max_reduce %masked over [j] : !luminal.term<f32, i, j> -> !luminal.term<f32, i>
+  %below = luminal.call sub(%masked, %top) : (!luminal.term<f32, i, j>, !luminal.term<f32, i>) -> !luminal.term<f32, i, j>
+  %e = luminal.call exp(%below) : !luminal.term<f32, i, j>
+  %total = luminal.sum_reduce %e over [j] : !luminal.term<f32, i, j> -> !luminal.term<f32, i>
+  %p = luminal.call div(%e, %total) : (!luminal.term<f32, i, j>, !luminal.term<f32, i>) -> !luminal.term<f32, i, j>
+  %pv = luminal.mul %p, %v : (!luminal.term<f32, i, j>, !luminal.term<f32, j, l>) -> !luminal.term<f32, i, j, l>
+  %o = luminal.sum_reduce %pv over [j] : !luminal.term<f32, i, j, l> -> !luminal.term<f32, i, l>
+  %result = luminal.store %o to [i, l] : !luminal.term<f32, i, l> -> tensor<512x32xf32>
+  luminal.yield %result : tensor<512x32xf32>
+}
+
+func.func @main(%Q: tensor<512x32xf32>, %K: tensor<512x32xf32>, %V: tensor<512x32xf32>) -> tensor<512x32xf32> {
+  %0 = luminal.launch @causal(%Q, %K, %V) : (tensor<512x32xf32>, tensor<512x32xf32>, tensor<512x32xf32>) -> tensor<512x32xf32>
+  return %0 : tensor<512x32xf32>
+}
