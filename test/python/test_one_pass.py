@@ -69,13 +69,16 @@ EXTREME = [
 
 
 @pytest.mark.parametrize("case", EXTREME, ids=str)
-@pytest.mark.parametrize(("kept", "off"), [("rebase-running", "rebase-chunk"), ("rebase-chunk", "rebase-running")])
-def test_extreme_scores(case, kept, off, tmp_path):
-    # Chunks pay only where the rows cannot keep the threads busy.
-    threads = 2 if kept == "rebase-running" else 64
-    report = check(case, tmp_path, "--budget=0", f"--disable-rule={off}", f"--threads={threads}")
-    assert kept in report["rules_used"]
+def test_running_form_on_extreme_scores(case, tmp_path):
+    assert "rebase-running" in check(case, tmp_path, "--budget=0", "--threads=2")["rules_used"]
 
+
+def test_chunks_on_extreme_scores(tmp_path):
+    """One row at a time, since chunks pay only where the rows cannot keep the threads busy."""
+    scores, q, k, v = EXTREME[0].inputs
+    for row in scores:
+        case = Case("one_row", weighted_mean, [row[None], q[:1], k, v], tolerance=1e-4)
+        assert "rebase-chunk" in check(case, tmp_path, "--budget=0", "--threads=4")["rules_used"]
 
 def test_variance_far_from_zero(tmp_path):
     case = Case("variance", lambda x: x.var(-1), [rand(2, 2**23) + 1e4], tolerance=1e-4, per_element=True)

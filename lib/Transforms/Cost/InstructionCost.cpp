@@ -129,8 +129,8 @@ private:
                              step.loads / target.loadUnits, step.stores,
                              all / target.issueWidth, step.chain});
     // Of two blocks that saturate a unit, the one with less beside it is
-    // faster.
-    return count.total * (units + 0.1 * all / target.issueWidth +
+    // faster. The loop's own instructions are not worth unrolling for.
+    return count.total * (units + 0.1 * (all - kLoopInstructions) / target.issueWidth +
                           kLoopStartCycles / count.steps);
   }
 
