@@ -80,6 +80,7 @@ def test_chunks_on_extreme_scores(tmp_path):
         case = Case("one_row", weighted_mean, [row[None], q[:1], k, v], tolerance=1e-4)
         assert "rebase-chunk" in check(case, tmp_path, "--budget=0", "--threads=4")["rules_used"]
 
+
 def test_variance_far_from_zero(tmp_path):
     case = Case("variance", lambda x: x.var(-1), [rand(2, 2**23) + 1e4], tolerance=1e-4, per_element=True)
     assert "rebase-running" in check(case, tmp_path, "--budget=0", "--threads=2")["rules_used"]

@@ -130,8 +130,9 @@ private:
                              all / target.issueWidth, step.chain});
     // Of two blocks that saturate a unit, the one with less beside it is
     // faster. The loop's own instructions are not worth unrolling for.
-    return count.total * (units + 0.1 * (all - kLoopInstructions) / target.issueWidth +
-                          kLoopStartCycles / count.steps);
+    return count.total *
+           (units + 0.1 * (all - kLoopInstructions) / target.issueWidth +
+            kLoopStartCycles / count.steps);
   }
 
   /// The loop on lanes that the statement varies along, or null.
