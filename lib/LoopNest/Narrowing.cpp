@@ -5,6 +5,7 @@
 #include "Narrowing.h"
 
 #include "Luminal/Dialect/Scalar.h"
+#include "StepRanges.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -21,15 +22,19 @@ struct Fact {
 /// At most one for each value.
 using Facts = SmallVector<Fact, 2>;
 
+/// An integer in the loops' variables, and the steps at which it may be the one.
+struct Piece {
+  StepRange applies;
+  Index value;
+};
+/// At each point a value is one of these. None if it is no index.
+using Pieces = SmallVector<Piece, 1>;
+
 class Narrower {
 public:
-  explicit Narrower(const Loop &loop) : loop(loop) {
-    for (const Loop *outer = &loop; outer; outer = outer->parent)
-      if (!outer->is(Mapping::Lanes))
-        known.insert(outer->number);
-  }
+  explicit Narrower(const Loop &loop) : loop(loop), steps(loop) {}
 
-  bool contains(const Loop *inner) const {
+bool contains(const Loop *inner) const {
     while (inner->depth > loop.depth)
       inner = inner->parent;
     return inner == &loop;
@@ -38,11 +43,11 @@ public:
   std::optional<StepRange> liveSteps(const Statement &step);
 
 private:
-  StepRange none() const { return {{loop.steps}, {0}}; }
-  Index extreme(const Index &index, bool highest) const;
-  std::optional<StepRange> whereHolds(const Index &margin) const;
-  Facts conjunction(ArrayRef<Index> margins) const;
-  Facts compare(const Statement &lhs, const Statement &rhs, bool strict);
+  void combine(const Statement &statement, const Piece &a, const Piece &b,
+               Pieces &pieces) const;
+  Pieces derivePieces(const Statement &statement);
+  Pieces piecesOf(const Statement &stored);
+  Facts compare(const Statement &test);
   Facts factsOf(const Statement &statement);
   Facts derive(const Statement &statement);
   Facts fold(const Statement &statement);
@@ -50,49 +55,18 @@ private:
                                  Scalar value) const;
 
   const Loop &loop;
-  /// The loops whose variables are fixed during one step.
-  llvm::SmallDenseSet<unsigned, 16> known;
+  Steps steps;
+  DenseMap<const Statement *, Pieces> indices;
   DenseMap<const Statement *, Facts> facts;
 };
 
 } // namespace
 
-static Bound join(const Bound &a, const Bound &b, bool isLeast) {
-  auto covers = [&](const Bound &x, const Bound &y) {
-    if (x == y || (x.isLeast == isLeast && llvm::is_contained(x.parts, y)))
-      return true;
-    Interval lead = (y.value + x.value * -1).range();
-    return x.parts.empty() && y.parts.empty() &&
-           (isLeast ? lead.low >= 0 : lead.high <= 0);
-  };
-  if (covers(a, b) || covers(b, a))
-    return covers(a, b) ? a : b;
-  return {0, {a, b}, isLeast};
-}
-
-static StepRange hull(const StepRange &a, const StepRange &b) {
-  auto isEmpty = [](const StepRange &range) { return range.end == Bound{0}; };
-  if (isEmpty(a) || isEmpty(b))
-    return isEmpty(a) ? b : a;
-  return {join(a.begin, b.begin, true), join(a.end, b.end, false)};
-}
-
-static StepRange overlap(const StepRange &a, const StepRange &b) {
-  return {join(a.begin, b.begin, false), join(a.end, b.end, true)};
-}
-
-static size_t sizeOf(const Bound &bound) {
-  size_t size = 1;
-  for (const Bound &part : bound.parts)
-    size += sizeOf(part);
-  return size;
-}
-
 static void learn(Facts &facts, Scalar value, const StepRange &live) {
-  constexpr size_t kMostFacts = 4, kLargestBound = 32;
+  constexpr size_t kMostFacts = 4;
   auto *same = llvm::find_if(facts, [&](Fact &f) { return f.value == value; });
   StepRange range = same == facts.end() ? live : overlap(same->live, live);
-  if (sizeOf(range.begin) + sizeOf(range.end) > kLargestBound)
+  if (isUnwieldy(range))
     return;
   if (same != facts.end())
     same->live = range;
@@ -112,109 +86,124 @@ static const Statement &sourceOf(const Statement &statement) {
   return statement;
 }
 
-/// The statement's value in the loops' variables, if it never wraps.
-static std::optional<Index> indexOf(const Statement &stored,
-                                    unsigned depth = 0) {
-  constexpr unsigned kDeepest = 6;
-  constexpr int64_t kLargest = int64_t{1} << 31;
-  const Statement &statement = sourceOf(stored);
+/// Whether an element holds all the integers of `range`, with room to spare.
+static bool holds(Type element, Interval range) {
+  int64_t limit = int64_t{1} << (isa<FloatType>(element) ? 24 : 31);
+  return element.getIntOrFloatBitWidth() >= 32 && range.high < limit &&
+         range.low > (element.isUnsignedInteger() ? -1 : -limit);
+}
+
+/// The pieces of `op`, for one piece of each of its operands.
+void Narrower::combine(const Statement &statement, const Piece &a,
+                       const Piece &b, Pieces &pieces) const {
   Operation *op = statement.op;
-  auto type = dyn_cast<IntegerType>(elementType(op->getResult(0)));
-  if (statement.kind != Kind::Compute || !type || type.getWidth() < 32 ||
-      depth > kDeepest)
-    return std::nullopt;
-  SmallVector<Index, 2> in;
-  for (const Statement *operand : statement.operands) {
-    std::optional<Index> index = indexOf(*operand, depth + 1);
-    if (!index)
-      return std::nullopt;
-    in.push_back(*index);
-  }
-  Index index;
-  if (isa<IndexOp>(op))
-    index = statement.address;
-  else if (auto number = dyn_cast<ConstantOp>(op))
-    index = Scalar::of(number.getValue()).integer();
-  else if (isa<CastOp>(op))
-    index = in[0];
-  else if (isa<AddOp>(op) || computes(statement, Function::Sub))
-    index = in[0] + in[1] * (isa<AddOp>(op) ? 1 : -1);
-  else if (computes(statement, Function::Neg))
-    index = in[0] * -1;
-  else if (isa<MulOp>(op) && (in[0].parts().empty() || in[1].parts().empty()))
-    index = in[0].parts().empty() ? in[1] * in[0].constant()
-                                  : in[0] * in[1].constant();
-  else
-    return std::nullopt;
-  Interval range = index.range();
-  if (range.low <= (type.isUnsigned() ? -1 : -kLargest) ||
-      range.high >= kLargest)
-    return std::nullopt;
-  return index;
-}
-
-/// A bound on `index` during one step, in the known variables.
-Index Narrower::extreme(const Index &index, bool highest) const {
-  Index bound = index.constant();
-  for (const Index::Part &part : index.parts()) {
-    bool up = highest == (part.scale > 0);
-    Index atom = up ? part.range.high : part.range.low;
-    if (part.kind == Index::Kind::Quotient)
-      atom = extreme(*part.inner, up).floorDiv(part.value);
-    else if (!part.inner && known.contains(part.value))
-      atom = Index::variable(part.value, part.range.high + 1);
-    bound = bound + atom * part.scale;
-  }
-  return bound;
-}
-
-/// The steps at which `margin` is 0 or more somewhere.
-std::optional<StepRange> Narrower::whereHolds(const Index &margin) const {
-  Index highest = extreme(margin, true);
-  int64_t slope = highest.stride(loop.number).value_or(0);
-  if (slope == 0)
-    return std::nullopt;
-  Index rest = highest + Index::variable(loop.number, loop.steps) * -slope;
-  if (slope > 0)
-    return StepRange{{(rest * -1 + (slope - 1)).floorDiv(slope)}, {loop.steps}};
-  return StepRange{{0}, {rest.floorDiv(-slope) + 1}};
-}
-
-/// Facts about the test that no margin is negative.
-Facts Narrower::conjunction(ArrayRef<Index> margins) const {
-  Facts found;
-  std::optional<StepRange> mayFail = none();
-  for (const Index &margin : margins) {
-    if (std::optional<StepRange> holds = whereHolds(margin))
-      learn(found, Scalar::ofInteger(0), *holds);
-    std::optional<StepRange> fails = whereHolds(margin * -1 + -1);
-    mayFail =
-        mayFail && fails ? std::optional(hull(*mayFail, *fails)) : std::nullopt;
-  }
-  if (mayFail)
-    learn(found, Scalar::ofInteger(1), *mayFail);
-  return found;
-}
-
-Facts Narrower::compare(const Statement &lhs, const Statement &rhs,
-                        bool strict) {
-  auto isMagnitude = [](const Statement &side) {
-    return computes(sourceOf(side), Function::Abs);
+  StepRange both = overlap(a.applies, b.applies);
+  auto larger = [&](const Index &x, const Index &y, bool isMax) {
+    Index lead = (x + y * -1) * (isMax ? 1 : -1);
+    pieces.push_back({overlap(both, steps.whereHolds(lead)), x});
+    pieces.push_back({overlap(both, steps.whereHolds(lead * -1)), y});
   };
-  if (isMagnitude(rhs) && !isMagnitude(lhs)) {
-    Facts opposite = compare(rhs, lhs, !strict);
-    for (Fact &fact : opposite)
-      fact.value = Scalar::ofInteger(1 - fact.value.integer());
-    return opposite;
+  if (isa<CastOp>(op))
+    pieces.push_back(a);
+  else if (computes(statement, Function::Neg))
+    pieces.push_back({both, a.value * -1});
+  else if (computes(statement, Function::Abs))
+    larger(a.value, a.value * -1, true);
+  else if (computes(statement, Function::Max) ||
+           computes(statement, Function::Min))
+    larger(a.value, b.value, computes(statement, Function::Max));
+  else if (isa<AddOp>(op) || computes(statement, Function::Sub))
+    pieces.push_back({both, a.value + b.value * (isa<AddOp>(op) ? 1 : -1)});
+  else if (isa<MulOp>(op) && a.value.parts().empty())
+    pieces.push_back({both, b.value * a.value.constant()});
+  else if (isa<MulOp>(op) && b.value.parts().empty())
+    pieces.push_back({both, a.value * b.value.constant()});
+}
+
+Pieces Narrower::derivePieces(const Statement &statement) {
+  Operation *op = statement.op;
+  ArrayRef<Statement *> in = statement.operands;
+  if (isa<IndexOp>(op))
+    return {{steps.all(), statement.address}};
+  if (auto number = dyn_cast<ConstantOp>(op)) {
+    double value =
+        ScalarType(elementType(number)).toDouble(Scalar::of(number.getValue()));
+    if (value != std::trunc(value) || std::abs(value) > INT32_MAX)
+      return {};
+    return {{steps.all(), static_cast<int64_t>(value)}};
   }
-  auto low = indexOf(isMagnitude(lhs) ? *sourceOf(lhs).operands[0] : lhs);
-  auto high = indexOf(rhs);
-  if (!low || !high)
+  if (in.empty())
     return {};
-  Index room = *high + (strict ? -1 : 0);
-  if (isMagnitude(lhs))
-    return conjunction({room + *low * -1, room + *low});
-  return conjunction(room + *low * -1);
+  Pieces pieces;
+  if (computes(statement, Function::Select)) {
+    for (unsigned branch : {1, 2}) {
+      Pieces own = piecesOf(*in[branch]);
+      if (own.empty())
+        return {};
+      for (const Fact &test : factsOf(*in[0]))
+        for (Piece &piece : own)
+          if ((test.value.integer() != 0) == (branch == 2))
+            piece.applies = overlap(piece.applies, test.live);
+      pieces.append(own);
+    }
+    return pieces;
+  }
+  Pieces first = piecesOf(*in.front());
+  Pieces last = first.empty() ? Pieces() : piecesOf(*in.back());
+  for (const Piece &a : first) {
+    for (const Piece &b : in.size() == 1 ? ArrayRef(a) : ArrayRef(last)) {
+      size_t before = pieces.size();
+      combine(statement, a, b, pieces);
+      if (pieces.size() == before)
+        return {};
+    }
+  }
+  return pieces;
+}
+
+Pieces Narrower::piecesOf(const Statement &stored) {
+  constexpr size_t kMostPieces = 4;
+  const Statement &statement = sourceOf(stored);
+  if (auto found = indices.find(&statement); found != indices.end())
+    return found->second;
+  Pieces pieces;
+  if (statement.kind == Kind::Compute)
+    pieces = derivePieces(statement);
+  if (pieces.size() > kMostPieces || llvm::any_of(pieces, [&](Piece &piece) {
+        return !holds(elementType(statement.op->getResult(0)),
+                      piece.value.range()) ||
+               isUnwieldy(piece.applies);
+      }))
+    pieces.clear();
+  return indices[&statement] = pieces;
+}
+
+/// Facts about a `less_than`, `less_equal` or `equal` of indices.
+Facts Narrower::compare(const Statement &test) {
+  Pieces lhs = piecesOf(*test.operands[0]);
+  Pieces rhs = lhs.empty() ? Pieces() : piecesOf(*test.operands[1]);
+  if (rhs.empty())
+    return {};
+  StepRange mayHold = steps.none(), mayFail = steps.none();
+  for (const Piece &a : lhs) {
+    for (const Piece &b : rhs) {
+      Index margin =
+          b.value + a.value * -1 + (isa<LessThanOp>(test.op) ? -1 : 0);
+      StepRange holds = steps.whereHolds(margin),
+                fails = steps.whereHolds(margin * -1 + -1);
+      if (computes(test, Function::Equal)) {
+        holds = overlap(holds, steps.whereHolds(margin * -1));
+        fails = hull(fails, steps.whereHolds(margin + -1));
+      }
+      StepRange both = overlap(a.applies, b.applies);
+      mayHold = hull(mayHold, overlap(both, holds));
+      mayFail = hull(mayFail, overlap(both, fails));
+    }
+  }
+  Facts found;
+  learn(found, Scalar::ofInteger(0), mayHold);
+  learn(found, Scalar::ofInteger(1), mayFail);
+  return found;
 }
 
 /// The result if one operand is `value`, whatever the other is. Where that
@@ -283,20 +272,17 @@ Facts Narrower::derive(const Statement &statement) {
   switch (statement.kind) {
   case Kind::Compute:
     if (auto number = dyn_cast<ConstantOp>(op))
-      return {{Scalar::of(number.getValue()), none()}};
-    if (!op->hasTrait<Pointwise>() || !contains(statement.home))
+      return {{Scalar::of(number.getValue()), steps.none()}};
+    if (!op->hasTrait<Pointwise>())
       return {};
-    if (isa<LessThanOp>(op) || computes(statement, Function::LessEqual))
-      if (Facts found = compare(*in[0], *in[1], isa<LessThanOp>(op));
-          !found.empty())
+    if (isa<LessThanOp>(op) || computes(statement, Function::LessEqual) ||
+        computes(statement, Function::Equal))
+      if (Facts found = compare(statement); !found.empty())
         return found;
-    if (computes(statement, Function::Equal))
-      if (auto a = indexOf(*in[0]), b = indexOf(*in[1]); a && b)
-        return conjunction({*a + *b * -1, *b + *a * -1});
     return fold(statement);
   case Kind::Read:
   case Kind::Combine:
-    return contains(statement.buffer->home) ? factsOf(*statement.after)
+    return contains(statement.buffer->home) || isa<ContiguousOp>(op) ? factsOf(*statement.after)
                                             : Facts();
   case Kind::Write:
     return factsOf(*in[0]);
@@ -353,7 +339,7 @@ static std::optional<StepRange> narrow(const LoopNest &nest, const Loop &loop) {
       return std::nullopt;
     live = live ? hull(*live, *own) : *own;
   }
-  return live;
+  return live && !Steps(loop).areAllIn(*live) ? live : std::nullopt;
 }
 
 void luminal::narrowLoops(LoopNest &nest) {

@@ -161,7 +161,7 @@ size_t KernelBuilder::place(Topic topic, const Step &step, const Path &loops,
   return kept;
 }
 
-/// A test of a few indices is quicker to repeat than to read, and narrowing has
+/// A test of indices is quicker to repeat than to read, and narrowing has
 /// to see it.
 static bool isCheapMask(const Step &step) {
   return step.readsNothing && step.weight < KernelPlan::kHeavy &&
@@ -174,8 +174,7 @@ Value KernelBuilder::packed(const Step &step, const Path &loops) {
     return {};
   bool inVectors =
       !loops.empty() && loops.back().loop.mapping == Mapping::Lanes;
-  bool usual =
-      !isCheapMask(step) &&
+  bool usual = !isCheapMask(step) && !step.isIndex() &&
       (!isLeaf(step.node) || (reducing && step.term->digits.axes().size() > 1 &&
                               (inVectors || repeats(loops))));
   if (!answers.askWhether(Topic::Pack, step.term->number, usual))

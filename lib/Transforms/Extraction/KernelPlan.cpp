@@ -114,6 +114,8 @@ Step &KernelPlan::visit(const TermClass &term) {
       if (operand->digits == term.digits)
         step.weight = std::min(kHeavy, step.weight + below.weight);
     }
+    if (step.isIndex())
+      step.weight = std::min(step.weight, 1U);
   }
   order.push_back(&step);
   return step;

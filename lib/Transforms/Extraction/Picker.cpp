@@ -109,6 +109,30 @@ void Picker::tryRewrites(State &state) {
   }
 }
 
+/// An intermediate as large as the region's tensors goes only if all its readers
+/// share a kernel, so it is removed with the others of its size and with what
+/// they are reduced to.
+void Picker::removeLargeCuts(State &state) {
+  for (bool withReaders : {true, false}) {
+    SmallVector<const TermClass *> cuts;
+    DigitSet span;
+    for (const auto &[root, kernel] : state.program.entries) {
+      bool isLarge = graph.bytesOf(*root.term) > graph.tensorBytes / 2 &&
+                     !root.term->partialAxis();
+      bool isReader = withReaders && span.contains(root.term->digits) &&
+                      llvm::any_of(cuts, [&](const TermClass *cut) {
+                        return llvm::is_contained(kernel->inputs, KernelInput(cut));
+                      });
+      if (!isRemovable(root) || (!isLarge && !isReader))
+        continue;
+      cuts.push_back(root.term);
+      span |= root.term->digits;
+    }
+    if (cuts.size() > 1)
+      tryFusing(state, cuts);
+  }
+}
+
 void Picker::removeCuts(State &state) {
   const Program first = state.program;
   for (size_t i = first.entries.size(); i-- > 0;) {
@@ -175,6 +199,7 @@ State Picker::pick() {
   constexpr std::array<double, 3> kRefineSeconds = {2e-5, 2e-4, 2e-4};
   State state = start();
   tryRewrites(state);
+  removeLargeCuts(state);
   removeCuts(state);
   splitReductions(state);
   tryLayouts(state);

@@ -28,6 +28,7 @@ private:
                    Choices &choices);
   void tryFusing(State &state, ArrayRef<const TermClass *> cuts);
   void tryRewrites(State &state);
+  void removeLargeCuts(State &state);
   void removeCuts(State &state);
   void splitReductions(State &state);
   void tryLayouts(State &state);

@@ -61,6 +61,40 @@ static Value expandScatter(OpBuilder &b, ScatterOp scatter) {
       b, loc, summand, llvm::to_vector(llvm::seq(kept, std::ssize(shape))));
 }
 
+/// Makes a table of evenly spaced integers, such as NumPy's `arange`, an iota.
+/// Tests of it can then narrow loops.
+static void recognizeIota(ConstantOp constant) {
+  constexpr int64_t kLeastElements = 64;
+  auto table = dyn_cast<DenseIntElementsAttr>(constant.getValue());
+  if (!table || table.isSplat() || table.size() < kLeastElements ||
+      (!table.getElementType().isSignlessInteger(32) &&
+       !table.getElementType().isSignlessInteger(64)))
+    return;
+  ArrayRef<int64_t> shape = table.getType().getShape();
+  auto values = table.getValues<APInt>();
+  auto at = [&](int64_t offset) { return APInt(values[offset]).getSExtValue(); };
+  OpBuilder b(constant);
+  AffineExpr position = b.getAffineConstantExpr(0);
+  SmallVector<int64_t> slopes(shape.size());
+  for (int64_t d = std::ssize(shape) - 1, stride = 1; d >= 0; stride *= shape[d--]) {
+    if (!llvm::isInt<31>(at(0)) || (shape[d] > 1 && !llvm::isInt<31>(at(stride))))
+      return;
+    slopes[d] = shape[d] > 1 ? at(stride) - at(0) : 0;
+    position = position + b.getAffineDimExpr(d) * slopes[d];
+  }
+  for (int64_t offset = 0; offset < table.size(); ++offset) {
+    int64_t expected = at(0);
+    for (int64_t d = std::ssize(shape) - 1, rest = offset; d >= 0; rest /= shape[d--])
+      expected += slopes[d] * (rest % shape[d]);
+    if (at(offset) != expected || !llvm::isInt<31>(expected))
+      return;
+  }
+  constant.replaceAllUsesWith(
+      IotaOp::create(b, constant.getLoc(), table.getType(),
+                     AffineMap::get(shape.size(), 0, position + at(0)))
+          .getResult());
+}
+
 using Slices = DenseMap<std::pair<Value, AffineMap>, Value>;
 
 /// Makes a view of `weights[layer]` read a slice. The layer's number then stays
@@ -157,6 +191,8 @@ LogicalResult luminal::prepareForPartition(func::FuncOp function) {
   Slices slices;
   for (Operation &op : body.without_terminator()) {
     OpBuilder b(&op);
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      recognizeIota(constant);
     if (isa<ConstantOp, LaunchOp>(op))
       continue;
     if (isEmpty(op.getResult(0)) || llvm::any_of(op.getOperands(), isEmpty))

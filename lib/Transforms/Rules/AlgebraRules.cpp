@@ -53,13 +53,20 @@ struct HoistFactor : Rule<HoistFactor, SumReduceOp> {
     if (!SumAlgebra::accepts(sum))
       return;
     SumAlgebra algebra(sum, graph);
-    auto leaves = [&](Factor factor) {
-      return !algebra.varies(factor.term) && !guardsRange(algebra, factor);
-    };
-    auto [taken, rest] = algebra.take(sum.getInput(), leaves, true);
-    if (!taken.empty() && rest && algebra.varies(rest))
-      equal.push_back(algebra.finish(
+    // The product of two values that have both lost their scale, such as a
+    // square, may leave the range. What the sum waits for then goes alone.
+    for (bool onlyAwaited : {false, true}) {
+      auto leaves = [&](Factor factor) {
+        return !algebra.varies(factor.term) && !guardsRange(algebra, factor) &&
+               (!onlyAwaited || !algebra.leaders(factor.term).empty());
+      };
+      auto [taken, rest, isFromBothSides] =
+          algebra.take(sum.getInput(), leaves, true);
+      if (isFromBothSides || taken.empty() || !rest || !algebra.varies(rest))
+        continue;
+      return equal.push_back(algebra.finish(
           algebra.apply(algebra.sumOver(rest, sum.getOverAttr()), taken)));
+    }
   }
 };
 
@@ -123,10 +130,10 @@ struct SwapSums : Rule<SwapSums, SumReduceOp> {
     if (!((digitsOf(weight) | digitsOf(algebra.sum.getInput())) & k).empty() ||
         !algebra.varies(weight))
       return {};
-    auto [outside, inside] = algebra.take(inner.getInput(), [&](Factor factor) {
+    auto [outside, inside, isFromBothSides] = algebra.take(inner.getInput(), [&](Factor factor) {
       return factor.role == Role::Times && !algebra.varies(factor.term);
     });
-    if (outside.empty() || !inside)
+    if (outside.empty() || !inside || isFromBothSides)
       return {};
     auto work = [&](DigitSet digits) {
       return countPoints(digits, algebra.graph.getAxes());

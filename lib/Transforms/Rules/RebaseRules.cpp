@@ -3,7 +3,7 @@
 // the summand: g(r + d) = exp(rate * d) * (g0 + g1 * d + g2 * d^2 + ...).
 
 #include "../RuleNames.h"
-#include "Exponent.h"
+#include "Slope.h"
 
 #include <numbers>
 
@@ -36,6 +36,7 @@ private:
   bool hasPivot(Value term);
   std::optional<Shape> shapeOf(Value term);
   std::optional<Shape> deriveShape(Value term);
+  bool isOfDeviations();
   Value substitute(Value term);
   Value coefficient(Value term, unsigned power);
   Value deriveCoefficient(Operation *node, unsigned power);
@@ -143,6 +144,23 @@ std::optional<Shape> Rebase::deriveShape(Value term) {
   return Shape{lhs.rate, std::max(lhs.degree, rhs.degree)};
 }
 
+/// Whether the pivot occurs only as the mean of what it is subtracted from, and
+/// squares of such deviations have no weights. Any other provisional pivot can
+/// lie far from the points that count, and its repair would cancel.
+bool Rebase::isOfDeviations() {
+  llvm::SmallSetVector<Value, 16> reached;
+  reached.insert(graph.find(sum.getInput()));
+  for (size_t i = 0; i < reached.size(); ++i) {
+    Value term = reached[i];
+    if (term == pivot || (!hasPivot(term) && varies(term) && shape.degree > 1))
+      return false;
+    if (hasPivot(term) && !isAboutMean(*this, term))
+      for (Value operand : graph.definition(term)->getOperands())
+        reached.insert(graph.find(operand));
+  }
+  return true;
+}
+
 bool Rebase::analyze() {
   if (!varies(sum.getInput()) || !hasPivot(sum.getInput()) ||
       pivots.size() != 1 || !isa<FloatType>(elementType(pivots.front())))
@@ -161,10 +179,7 @@ bool Rebase::analyze() {
     // brings a sum back.
     if (!leader.isSum())
       return shape.rate.scale != 0 && shape.degree <= 1;
-    // A part of a sum, unlike the whole, may lie at a pole.
-    auto waits = [&](Value at) { return !leaders(at).empty(); };
-    return elementType(total) == wide &&
-           slopeOf(*this, pivot, total, waits).has_value();
+    return elementType(total) == wide && isOfDeviations();
   });
 }
 

@@ -63,9 +63,10 @@ bool SumAlgebra::isFloatCast(Operation *node) const {
 }
 
 Value SumAlgebra::takeFrom(Value term, Wanted wanted, bool throughSums,
-                           SmallVectorImpl<Factor> &taken, unsigned &visits) {
+                           Product &product, unsigned &visits) {
   /// Repeated squares have exponentially many factors.
   constexpr unsigned kMostVisits = 64;
+  SmallVectorImpl<Factor> &taken = product.taken;
   auto takes = [&](Value factor, Role role) {
     Factor candidate{graph.find(factor), role};
     if (!wanted(candidate))
@@ -74,7 +75,7 @@ Value SumAlgebra::takeFrom(Value term, Wanted wanted, bool throughSums,
     return true;
   };
   auto below = [&](Value operand) {
-    return takeFrom(operand, wanted, throughSums, taken, visits);
+    return takeFrom(operand, wanted, throughSums, product, visits);
   };
   auto orOne = [&](Value rest) { return rest ? widen(rest) : constant(1); };
   size_t before = taken.size();
@@ -90,7 +91,11 @@ Value SumAlgebra::takeFrom(Value term, Wanted wanted, bool throughSums,
     for (unsigned mask : {0, 1})
       if (elementType(in[mask]).isInteger(1))
         return takes(in[mask], Role::Where) ? below(in[1 - mask]) : term;
-    Value lhs = below(in[0]), rhs = below(in[1]);
+    Value lhs = below(in[0]);
+    size_t between = taken.size();
+    Value rhs = below(in[1]);
+    product.isFromBothSides |= lhs && rhs && varies(lhs) && varies(rhs) &&
+                               before < between && between < taken.size();
     return unchanged() ? term : mul(lhs, rhs);
   }
   if (isCall(node, Function::Div)) {
@@ -122,7 +127,7 @@ Value SumAlgebra::takeFrom(Value term, Wanted wanted, bool throughSums,
     // A sum that this one repeats, as in a chain of products, stays as it is.
     if (!digitsOf(term).contains(digitsOf(sum.getInput())))
       return term;
-    Value rest = takeFrom(in[0], leaves, throughSums, taken, visits);
+    Value rest = takeFrom(in[0], leaves, throughSums, product, visits);
     return unchanged() ? term : sumOver(orOne(rest), inner.getOver());
   }
   return term;
@@ -131,7 +136,7 @@ Value SumAlgebra::takeFrom(Value term, Wanted wanted, bool throughSums,
 Product SumAlgebra::take(Value term, Wanted wanted, bool throughSums) {
   Product product;
   unsigned visits = 0;
-  product.rest = takeFrom(term, wanted, throughSums, product.taken, visits);
+  product.rest = takeFrom(term, wanted, throughSums, product, visits);
   return product;
 }
 

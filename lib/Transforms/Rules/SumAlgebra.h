@@ -20,6 +20,8 @@ struct Product {
   SmallVector<Factor, 2> taken;
   /// What is left, or null for 1.
   Value rest;
+  /// Whether two varying operands of one product both lost a factor.
+  bool isFromBothSides = false;
 };
 
 /// Whether `node` reduces all the digits of an axis.
@@ -70,7 +72,7 @@ public:
 
 private:
   Value takeFrom(Value term, Wanted wanted, bool throughSums,
-                 SmallVectorImpl<Factor> &taken, unsigned &visits);
+                 Product &product, unsigned &visits);
 };
 
 } // namespace mlir::luminal

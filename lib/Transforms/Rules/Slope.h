@@ -1,7 +1,7 @@
-// How the argument of an exponential depends on a sum's pivot.
+// How a term depends on a sum's pivot, where that is linear.
 
-#ifndef LUMINAL_LIB_TRANSFORMS_RULES_EXPONENT_H
-#define LUMINAL_LIB_TRANSFORMS_RULES_EXPONENT_H
+#ifndef LUMINAL_LIB_TRANSFORMS_RULES_SLOPE_H
+#define LUMINAL_LIB_TRANSFORMS_RULES_SLOPE_H
 
 #include "SumAlgebra.h"
 
@@ -26,6 +26,10 @@ std::optional<Slope> slopeOf(SumAlgebra &algebra, Value term, Value variable,
 /// value from its own maximum. A maximum of fewer points, this one among them,
 /// then lets no exponential of it overflow that did not before.
 bool isBelowMaximum(SumAlgebra &algebra, Value term);
+
+/// The same for the distance of some value from its own mean, with equal
+/// weights. The mean of a part then lies among that part's values.
+bool isAboutMean(SumAlgebra &algebra, Value term);
 
 } // namespace mlir::luminal
 

@@ -1,4 +1,4 @@
-#include "Exponent.h"
+#include "Slope.h"
 
 #include "Luminal/Dialect/Scalar.h"
 
@@ -12,7 +12,8 @@ std::optional<Slope> Slope::plus(const Slope &other) const {
   if (factors != other.factors)
     return std::nullopt;
   double total = scale + other.scale;
-  return total == 0 ? Slope() : Slope{total, factors};
+  // A mean may multiply by a rounded 1 / n.
+  return std::abs(total) < 0x1p-22 * std::abs(scale) ? Slope() : Slope{total, factors};
 }
 
 namespace {
@@ -25,8 +26,17 @@ struct Linearizer {
   /// A term that moves as the given one does, itself if it is a leaf, or null
   /// to read its definition.
   function_ref<Value(Value)> standIn;
+  /// Whether a sum over the axis moves as its operand does, once for each point.
+  bool opensSums = false;
   llvm::SmallMapVector<Value, Slope, 4> leaves;
   unsigned visits = 0;
+
+  /// Whether `term` stays where it is if all its leaves move.
+  bool cancels(Value term) {
+    return add(term, {1}) && llvm::all_of(leaves, [](const auto &leaf) {
+             return leaf.second.scale == 0;
+           });
+  }
 
   bool addLeaf(Value term, const Slope &slope) {
     std::optional<Slope> total = leaves[term].plus(slope);
@@ -62,6 +72,10 @@ struct Linearizer {
       return !moves(operand) && !algebra.varies(operand) &&
              isa<FloatType>(elementType(operand));
     };
+    if (opensSums && isa<SumReduceOp>(node) && !algebra.varies(term)) {
+      int64_t points = algebra.graph.getAxes()[algebra.axis].extent;
+      return add(in[0], {slope.scale * static_cast<double>(points), slope.factors});
+    }
     if (algebra.isFloatCast(node))
       return add(in[0], slope);
     if (isCall(node, Function::Neg))
@@ -151,8 +165,13 @@ bool luminal::isBelowMaximum(SumAlgebra &algebra, Value term) {
     return isCall(node, Function::Select) ? takenIfFinite(algebra.graph, node)
                                           : Value();
   };
-  Linearizer linear{algebra, moves, standIn};
-  return linear.add(term, {1}) &&
-         llvm::all_of(linear.leaves,
-                      [](const auto &leaf) { return leaf.second.scale == 0; });
+  return Linearizer{algebra, moves, standIn}.cancels(term);
+}
+
+bool luminal::isAboutMean(SumAlgebra &algebra, Value term) {
+  auto moves = [&](Value at) {
+    return algebra.varies(at) || !algebra.leaders(at).empty();
+  };
+  auto standIn = [](Value) { return Value(); };
+  return Linearizer{algebra, moves, standIn, true}.cancels(term);
 }
