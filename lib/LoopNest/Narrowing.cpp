@@ -22,7 +22,8 @@ struct Fact {
 /// At most one for each value.
 using Facts = SmallVector<Fact, 2>;
 
-/// An integer in the loops' variables, and the steps at which it may be the one.
+/// An integer in the loops' variables, and the steps at which it may be the
+/// one.
 struct Piece {
   StepRange applies;
   Index value;
@@ -34,7 +35,7 @@ class Narrower {
 public:
   explicit Narrower(const Loop &loop) : loop(loop), steps(loop) {}
 
-bool contains(const Loop *inner) const {
+  bool contains(const Loop *inner) const {
     while (inner->depth > loop.depth)
       inner = inner->parent;
     return inner == &loop;
@@ -114,6 +115,9 @@ void Narrower::combine(const Statement &statement, const Piece &a,
     larger(a.value, b.value, computes(statement, Function::Max));
   else if (isa<AddOp>(op) || computes(statement, Function::Sub))
     pieces.push_back({both, a.value + b.value * (isa<AddOp>(op) ? 1 : -1)});
+  else if (computes(statement, Function::Quotient) && b.value.parts().empty() &&
+           b.value.constant() > 0 && a.value.range().low >= 0)
+    pieces.push_back({both, a.value.floorDiv(b.value.constant())});
   else if (isa<MulOp>(op) && a.value.parts().empty())
     pieces.push_back({both, b.value * a.value.constant()});
   else if (isa<MulOp>(op) && b.value.parts().empty())
@@ -282,8 +286,9 @@ Facts Narrower::derive(const Statement &statement) {
     return fold(statement);
   case Kind::Read:
   case Kind::Combine:
-    return contains(statement.buffer->home) || isa<ContiguousOp>(op) ? factsOf(*statement.after)
-                                            : Facts();
+    return contains(statement.buffer->home) || isa<ContiguousOp>(op)
+               ? factsOf(*statement.after)
+               : Facts();
   case Kind::Write:
     return factsOf(*in[0]);
   case Kind::Accumulate:

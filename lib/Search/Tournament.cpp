@@ -31,7 +31,8 @@ double mlir::luminal::scoreOf(const Trial &trial) {
           toRuntimeType(cast<RankedTensorType>(type)).bytes());
   return trial.outcome.seconds *
          (1 + 0.03 * std::log2(kernels) + 0.003 * std::log2(1 + bytes / 65536) +
-          0.1 * std::log2(std::max(1.0, bytes / tensors)));
+          0.1 * std::log2(std::max(1.0, (bytes + trial.candidate.scratchBytes) /
+                                            tensors)));
 }
 
 std::vector<Trial *> Tournament::rank() {

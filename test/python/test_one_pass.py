@@ -91,3 +91,57 @@ def test_rows_that_see_no_key_are_nan(tmp_path):
     case = Case("late_start", attend, one_pass.qkv, tolerance=1e-4)
     assert jnp.isnan(case.answers[0][:301]).all()
     assert "narrow-loops" in check(case, tmp_path, "--budget=0")["rules_used"]
+
+
+POSITIONS = np.arange(one_pass.N, dtype=np.int32)
+BANDS = {
+    "magnitude": lambda i, j: abs(i - j) <= 20,
+    "dilated": lambda i, j: (abs(i - j) <= 20) & ((i - j) % 2 == 0),
+    "negated": lambda i, j: ~((j > i) | (i - j > 20)),
+    "clamped": lambda i, j: (j <= i) & (j >= jnp.maximum(i - 20, 0)),
+    "blocks": lambda i, j: i // 50 == j // 50,
+    "in_floats": lambda i, j: abs(i.astype(jnp.float32) - j.astype(jnp.float32)) <= 20,
+    "prefix": lambda i, j: (j <= i) | (j < 100),
+}
+
+
+@pytest.mark.parametrize("band", BANDS)
+@pytest.mark.parametrize("from_table", [False, True])
+def test_masks_narrow_loops(band, from_table, tmp_path):
+    def live():
+        positions = jnp.asarray(POSITIONS) if from_table else jnp.arange(one_pass.N)
+        return BANDS[band](positions[:, None], positions)
+
+    case = Case(band, one_pass.masked(live), one_pass.qkv, tolerance=1e-4)
+    assert "narrow-loops" in check(case, tmp_path, "--budget=0")["rules_used"]
+
+
+def weighted_variance(x, w):
+    return (w * (x - (x * w).sum(-1, keepdims=True)) ** 2).sum(-1)
+
+
+def variance_of_the_first(x, n):
+    live = jnp.arange(x.shape[-1]) < n
+    mean = jnp.where(live, x, 0).sum(-1, keepdims=True) / n
+    return jnp.where(live, (x - mean) ** 2, 0).sum(-1) / n
+
+
+def collision(q, k):
+    e = jnp.exp(q @ k.T + 50)
+    return ((e / e.sum(-1, keepdims=True)) ** 2).sum(-1)
+
+
+far = rand(4, 2**20) + 1000
+falling = np.exp(-np.arange(2**20) / 2**14)
+UNSAFE_TO_REWRITE = [
+    Case("weighted_variance", weighted_variance, [far, (falling / falling.sum()).astype(np.float32)], tolerance=1e-2),
+    Case("variance_of_the_first", variance_of_the_first, [far, np.array(1000, np.int32)], tolerance=1e-2),
+    Case("large", lambda x, s: ((x / s) ** 2).sum(-1), [rand(64, 4096) * 1e20, rand(64, 1) * 1e19 + 1e20]),
+    Case("small", lambda x: ((x / abs(x).sum(-1, keepdims=True)) ** 2).sum(-1), [rand(64, 4096) * 1e-25]),
+    Case("collision", collision, [rand(256, 32) / 2, rand(2048, 32) / 2], tolerance=1e-3),
+]
+
+
+@pytest.mark.parametrize("case", UNSAFE_TO_REWRITE, ids=str)
+def test_guards_keep_the_range_and_the_digits(case, tmp_path):
+    check(case, tmp_path, "--budget=0")

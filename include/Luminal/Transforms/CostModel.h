@@ -15,6 +15,8 @@ struct KernelCost {
   double operations = 0;
   /// Bytes of tensors that must be read or written at least once.
   double bytes = 0;
+  /// Bytes of the tiles that all its cores keep in cache.
+  double scratchBytes = 0;
   /// The share of its steps that the most narrowed loop takes.
   double live = 1;
 };

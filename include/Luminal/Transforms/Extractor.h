@@ -25,6 +25,8 @@ struct Candidate {
   std::vector<double> kernelSeconds;
   /// Modelled seconds of one run.
   double seconds = 0;
+  /// The most that all cores keep in their own memory during one kernel.
+  double scratchBytes = 0;
 };
 
 /// A program that is modelled, but not assembled.

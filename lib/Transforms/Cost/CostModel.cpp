@@ -136,6 +136,10 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   for (const LoopCounts &count : counts)
     cost.live = std::min(cost.live, count.live);
   cost.operations *= cost.live;
+  for (const Buffer &buffer : nest.buffers)
+    if (buffer.memory == Memory::Cache)
+      cost.scratchBytes += static_cast<double>(
+          buffer.size() * elementBytes(buffer.element) * target.cores);
   double statements = 0, hot = 0;
   for (const Statement &statement : nest.statements) {
     statements += counts[statement.home->number].copies;

@@ -4,7 +4,7 @@
 #include "KernelBuilder.h"
 
 #include "../Subscripts.h"
-#include "Luminal/Transforms/CostModel.h"
+
 #include "Luminal/Transforms/Rule.h"
 #include "Path.h"
 
@@ -161,11 +161,10 @@ size_t KernelBuilder::place(Topic topic, const Step &step, const Path &loops,
   return kept;
 }
 
-/// A test of indices is quicker to repeat than to read, and narrowing has
+/// Arithmetic on indices is quicker to repeat than to read, and narrowing has
 /// to see it.
 static bool isCheapMask(const Step &step) {
-  return step.readsNothing && step.weight < KernelPlan::kHeavy &&
-         step.term->digits.axes().size() > 1;
+  return step.readsNothing && step.weight < KernelPlan::kHeavy;
 }
 
 Value KernelBuilder::packed(const Step &step, const Path &loops) {
@@ -174,7 +173,8 @@ Value KernelBuilder::packed(const Step &step, const Path &loops) {
     return {};
   bool inVectors =
       !loops.empty() && loops.back().loop.mapping == Mapping::Lanes;
-  bool usual = !isCheapMask(step) && !step.isIndex() &&
+  bool usual =
+      !isCheapMask(step) &&
       (!isLeaf(step.node) || (reducing && step.term->digits.axes().size() > 1 &&
                               (inVectors || repeats(loops))));
   if (!answers.askWhether(Topic::Pack, step.term->number, usual))
@@ -222,7 +222,8 @@ Value KernelBuilder::stored(const Step &step, const Step *user,
     fit = std::min(fit, inStep);
   Tile rest = tileAfter(loops, std::min(fit, deepestHome(loops)));
   bool usual = false;
-  if (step.runs() || plan.walksSteps(step) || isCheapMask(step))
+  if (step.runs() || plan.walksSteps(step) ||
+      (isCheapMask(step) && !onlyFlat(rest)))
     usual = false;
   else if (step.stored || isLeaf(step.node))
     usual =
@@ -499,38 +500,6 @@ static void dealToCores(const RegionGraph &graph, Answers &answers,
     loop.mapping = Mapping::Cores;
 }
 
-/// Loops are narrowed where that saves more than constant bounds are worth.
-static double narrowAndEstimate(const RegionGraph &graph,
-                                ScheduledKernel &kernel) {
-  constexpr double kMostLive = 0.9;
-  KernelOp op = *kernel.op;
-  op.setNarrowed(graph.rules.has(permit::kNarrow.name) &&
-                 !op.getOps<IndexOp>().empty());
-  KernelCost cost = estimateCost(op, graph.target, graph.tensorBytes);
-  if (cost.live <= kMostLive) {
-    kernel.rules.insert(permit::kNarrow.name);
-    return cost.seconds;
-  }
-  op.setNarrowed(false);
-  return cost.live == 1
-             ? cost.seconds
-             : estimateCost(op, graph.target, graph.tensorBytes).seconds;
-}
-
-/// An intermediate that outgrows all the region's tensors goes to main memory
-/// and back, or sends there what other regions keep in the last cache.
-static double evictionSeconds(const RegionGraph &graph, RankedTensorType type) {
-  const Target &target = graph.target;
-  auto bytes = static_cast<double>(type.getNumElements() *
-                                   elementBytes(type.getElementType()));
-  double room = graph.tensorBytes;
-  for (const auto &cache : target.caches)
-    room += cache.shared ? 0 : static_cast<double>(cache.bytes * target.cores);
-  return 2 * std::max(0.0, bytes - room) /
-         (target.memoryBytesPerCycle * static_cast<double>(target.cores) *
-          target.gigahertz * 1e9);
-}
-
 ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
                                      Choices &choices,
                                      const Answers::Dice *dice) {
@@ -559,9 +528,7 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   kernel.contracts = !kernel.contractions.empty();
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();
   kernel.questions = std::move(answers.questions);
-  kernel.seconds = narrowAndEstimate(graph, kernel);
-  if (!root.result)
-    kernel.seconds += evictionSeconds(graph, output.type);
+  priceKernel(graph, root, kernel);
   return kernel;
 }
 

@@ -33,7 +33,7 @@ struct ScheduledKernel {
   std::set<StringRef> rules;
   /// The classes that it computes, operands first, each with its chosen node.
   SmallVector<std::pair<const TermClass *, Operation *>> nodes;
-  double seconds = 0;
+  double seconds = 0, scratchBytes = 0;
   /// The axes that some loop has on lanes, and whether others were meant to be.
   DigitSet onLanes;
   bool hasIdleKnob = false;
@@ -47,6 +47,10 @@ struct ScheduledKernel {
 ScheduledKernel buildKernel(const RegionGraph &graph, KernelRoot root,
                             Choices &choices,
                             const Answers::Dice *dice = nullptr);
+
+/// Narrows the kernel's loops if that pays, and sets its time and memory.
+void priceKernel(const RegionGraph &graph, KernelRoot root,
+                 ScheduledKernel &kernel);
 
 ScheduledKernel buildPacking(const RegionGraph &graph, const Packing &packing);
 

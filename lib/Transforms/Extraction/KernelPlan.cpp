@@ -114,7 +114,7 @@ Step &KernelPlan::visit(const TermClass &term) {
       if (operand->digits == term.digits)
         step.weight = std::min(kHeavy, step.weight + below.weight);
     }
-    if (step.isIndex())
+    if (step.readsNothing && !isa<FloatType>(term.element))
       step.weight = std::min(step.weight, 1U);
   }
   order.push_back(&step);

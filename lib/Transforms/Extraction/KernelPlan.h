@@ -54,8 +54,8 @@ public:
     bool readsNothing = false;
 
     bool reduces() const { return node && node->hasTrait<Reduction>(); }
-    bool isIndex() const { return readsNothing && !isa<FloatType>(term->element); }
- bool runs() const { return isa_and_nonnull<ScanOp, PreviousOp>(node); }
+
+    bool runs() const { return isa_and_nonnull<ScanOp, PreviousOp>(node); }
   };
 
   /// With `atLoad`, nothing is read from other kernels.

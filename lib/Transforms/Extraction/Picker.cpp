@@ -99,6 +99,9 @@ void Picker::tryRewrites(State &state) {
     for (const Tuner::Setting &setting :
          llvm::drop_begin(structure.alternatives)) {
       State next = withRegionChoices(from, setting);
+      // Fusing up to a total may leave nothing to deal to the cores.
+      if (next.program.entries.size() < from.program.entries.size())
+        splitReductions(next);
       double changed = changedSeconds(from, next);
       bool isLeaner =
           next.program.entries.size() < state.program.entries.size();
@@ -109,9 +112,9 @@ void Picker::tryRewrites(State &state) {
   }
 }
 
-/// An intermediate as large as the region's tensors goes only if all its readers
-/// share a kernel, so it is removed with the others of its size and with what
-/// they are reduced to.
+/// An intermediate as large as the region's tensors goes only if all its
+/// readers share a kernel, so it is removed with the others of its size and
+/// with what they are reduced to.
 void Picker::removeLargeCuts(State &state) {
   for (bool withReaders : {true, false}) {
     SmallVector<const TermClass *> cuts;
@@ -119,10 +122,11 @@ void Picker::removeLargeCuts(State &state) {
     for (const auto &[root, kernel] : state.program.entries) {
       bool isLarge = graph.bytesOf(*root.term) > graph.tensorBytes / 2 &&
                      !root.term->partialAxis();
-      bool isReader = withReaders && span.contains(root.term->digits) &&
-                      llvm::any_of(cuts, [&](const TermClass *cut) {
-                        return llvm::is_contained(kernel->inputs, KernelInput(cut));
-                      });
+      bool isReader =
+          withReaders && span.contains(root.term->digits) &&
+          llvm::any_of(cuts, [&](const TermClass *cut) {
+            return llvm::is_contained(kernel->inputs, KernelInput(cut));
+          });
       if (!isRemovable(root) || (!isLarge && !isReader))
         continue;
       cuts.push_back(root.term);
@@ -147,7 +151,8 @@ void Picker::removeCuts(State &state) {
       tryFusing(state, entry.root.term);
 }
 
-/// Stores partial results where that lets a long kernel use more cores.
+/// Stores a reduction or its partial results where that lets a long kernel use
+/// more cores.
 void Picker::splitReductions(State &state) {
   const Program first = state.program;
   for (const auto &[root, kernel] : first.entries) {
@@ -155,11 +160,12 @@ void Picker::splitReductions(State &state) {
         kernel->seconds * graph.target.gigahertz * 1e9 <
             8 * graph.target.launchCycles)
       continue;
+    const State from = state;
     for (const Question &question : kernel->questions) {
       if (question.topic != Topic::Global || question.answer ||
-          !graph.classes[question.subject].partialAxis())
+          !ReduceOp(graph.classes[question.subject].definition()))
         continue;
-      State next = withRegionChoices(state, {{question.key, true}});
+      State next = withRegionChoices(from, {{question.key, true}});
       if (next.program.seconds < state.program.seconds - 0.05 * kernel->seconds)
         state = std::move(next);
     }

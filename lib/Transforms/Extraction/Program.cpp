@@ -128,6 +128,8 @@ Candidate Program::assemble(const RegionGraph &graph, Choices choices) const {
       recordRules(op, kernel.rules, derive(graph, *this, kernel));
     op.setSourcesAttr(sourcesOf(op));
     candidate.kernelSeconds.push_back(kernel.seconds);
+    candidate.scratchBytes =
+        std::max(candidate.scratchBytes, kernel.scratchBytes);
     return op;
   };
 

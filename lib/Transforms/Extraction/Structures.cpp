@@ -1,6 +1,7 @@
 #include "Structures.h"
 
 #include "../RuleNames.h"
+#include "../Subscripts.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -38,7 +39,10 @@ static Classes upstream(const RegionGraph &graph, const Family &family,
   Classes found(family.members.begin(), family.members.end());
   for (size_t i = 0; i < found.size(); ++i)
     for (const TermClass *operand : graph.operandsOf(found[i]->nodes.front()))
-      if (operand->digits.contains(span))
+      if (operand->digits.contains(span) ||
+          (isa<ReindexOp>(found[i]->nodes.front()) &&
+           2 * countPoints(operand->digits, graph.axes) >
+               countPoints(span, graph.axes)))
         found.insert(operand);
   found.set_subtract(family.members);
   return found;
@@ -78,14 +82,17 @@ static Structure formsOf(const RegionGraph &graph, const Family &family) {
   outer.set_subtract(inner);
 
   Structure structure;
-  auto add = [&](int64_t form, bool fusesInner, bool fusesOuter) {
+  auto add = [&](int64_t form, bool fusesInner, bool fusesOuter,
+                 bool keepsTotals = false) {
     Tuner::Setting setting{
         {choiceKey(Topic::Form, &family - graph.families.data()), form}};
     for (auto [terms, fused] :
          {std::pair(&inner, fusesInner), std::pair(&outer, fusesOuter)})
       for (const TermClass *term : *terms)
         if (term->cut == Cut::AtFirst)
-          setting.emplace_back(cutKey(*term), !fused);
+          setting.emplace_back(
+              cutKey(*term),
+              !fused || (keepsTotals && !term->digits.contains(*common)));
     for (const TermClass *term : chunks)
       setting.emplace_back(cutKey(*term), Form(form) == Form::Chunks);
     if (!llvm::is_contained(structure.alternatives, setting))
@@ -96,6 +103,14 @@ static Structure formsOf(const RegionGraph &graph, const Family &family) {
     add(form, true, false);
     add(form, true, true);
   }
+  // Totals that are used along another axis are cheaper to keep than what they
+  // were made from.
+  if (llvm::none_of(family.members,
+                    [&](const TermClass *member) {
+                      return !common->contains(member->digits);
+                    }) &&
+      !outer.empty())
+    add(family.forms.front(), true, true, true);
   return structure;
 }
 

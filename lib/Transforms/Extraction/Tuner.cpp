@@ -1,7 +1,5 @@
 #include "Tuner.h"
 
-#include "../Subscripts.h"
-
 using namespace mlir;
 using namespace mlir::luminal;
 
@@ -24,34 +22,17 @@ void Tuner::apply(const Setting &setting) {
     choices[name] = answer;
 }
 
-/// The bytes of the tiles that one core stores.
-static double stagedBytes(KernelOp kernel) {
-  ArrayRef<Axis> axes = kernel.getAxes().getAxes();
-  int64_t total = 0;
-  for (ContiguousOp staged : kernel.getOps<ContiguousOp>()) {
-    int64_t bytes = elementBytes(elementType(staged.getResult()));
-    if (TileAttr tile = staged.getTileAttr())
-      for (TileDigit loop : tile.getLoops())
-        bytes *= axes[loop.digit.axis].steps(loop.digit.level);
-    total += bytes;
-  }
-  return static_cast<double>(total);
-}
-
 /// Without a reduction, larger tiles gain next to nothing, so they may not make
 /// the arena grow with the cores.
-static double costOf(const ScheduledKernel &kernel, const Target &target) {
+static double costOf(const ScheduledKernel &kernel) {
   constexpr double kMostStagedBytes = 512 << 10;
-  double staged =
-      kernel.heldAxes.empty()
-          ? stagedBytes(*kernel.op) * static_cast<double>(target.cores)
-          : 0;
+  double staged = kernel.heldAxes.empty() ? kernel.scratchBytes : 0;
   return kernel.seconds * std::max(1.0, staged / kMostStagedBytes);
 }
 
 double Tuner::cost() const {
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  return kernel.hasIdleKnob ? INFINITY : costOf(kernel, graph.target);
+  return kernel.hasIdleKnob ? INFINITY : costOf(kernel);
 }
 
 bool Tuner::attempt(const Setting &setting) {
@@ -172,7 +153,7 @@ SmallVector<Tuner::Setting> Tuner::starts() {
       if (rows == lanes)
         continue;
 
-      for (int64_t vectors : {wide, wide + 1, int64_t{1}}) {
+      for (int64_t vectors : {wide, wide + 1, wide / 2, int64_t{1}}) {
         int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
         int64_t height = rowsFor(std::abs(width), graph.target);
         Setting tile{
@@ -194,7 +175,7 @@ void Tuner::startFrom(const Setting &start) {
   reset();
   apply(start);
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  best = costOf(kernel, graph.target);
+  best = costOf(kernel);
   size_t reductions = llvm::count_if(*kernel.op->getBody(), [](Operation &op) {
     return op.hasTrait<Reduction>() && !ReduceOp(&op).getThrough();
   });
@@ -235,7 +216,7 @@ void Tuner::rough() {
 
 bool Tuner::refine() {
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  best = costOf(kernel, graph.target);
+  best = costOf(kernel);
   bool improved = false;
   for (const Question &question : kernel.questions)
     if (!question.isRegionWide())

@@ -72,19 +72,24 @@ static void recognizeIota(ConstantOp constant) {
     return;
   ArrayRef<int64_t> shape = table.getType().getShape();
   auto values = table.getValues<APInt>();
-  auto at = [&](int64_t offset) { return APInt(values[offset]).getSExtValue(); };
+  auto at = [&](int64_t offset) {
+    return APInt(values[offset]).getSExtValue();
+  };
   OpBuilder b(constant);
   AffineExpr position = b.getAffineConstantExpr(0);
   SmallVector<int64_t> slopes(shape.size());
-  for (int64_t d = std::ssize(shape) - 1, stride = 1; d >= 0; stride *= shape[d--]) {
-    if (!llvm::isInt<31>(at(0)) || (shape[d] > 1 && !llvm::isInt<31>(at(stride))))
+  for (int64_t d = std::ssize(shape) - 1, stride = 1; d >= 0;
+       stride *= shape[d--]) {
+    if (!llvm::isInt<31>(at(0)) ||
+        (shape[d] > 1 && !llvm::isInt<31>(at(stride))))
       return;
     slopes[d] = shape[d] > 1 ? at(stride) - at(0) : 0;
     position = position + b.getAffineDimExpr(d) * slopes[d];
   }
   for (int64_t offset = 0; offset < table.size(); ++offset) {
     int64_t expected = at(0);
-    for (int64_t d = std::ssize(shape) - 1, rest = offset; d >= 0; rest /= shape[d--])
+    for (int64_t d = std::ssize(shape) - 1, rest = offset; d >= 0;
+         rest /= shape[d--])
       expected += slopes[d] * (rest % shape[d]);
     if (at(offset) != expected || !llvm::isInt<31>(expected))
       return;
@@ -155,6 +160,9 @@ static void pinComparedSums(Operation *op) {
   if (!isa<LessThanOp>(op) &&
       !(call && (call.getCallee() == Function::Equal ||
                  call.getCallee() == Function::LessEqual)))
+    return;
+  // A test for NaN reads one value twice.
+  if (op->getOperand(0) == op->getOperand(1))
     return;
   auto left = nearestSums(op->getOperand(0));
   for (auto [sum, moved] : nearestSums(op->getOperand(1))) {

@@ -130,9 +130,10 @@ struct SwapSums : Rule<SwapSums, SumReduceOp> {
     if (!((digitsOf(weight) | digitsOf(algebra.sum.getInput())) & k).empty() ||
         !algebra.varies(weight))
       return {};
-    auto [outside, inside, isFromBothSides] = algebra.take(inner.getInput(), [&](Factor factor) {
-      return factor.role == Role::Times && !algebra.varies(factor.term);
-    });
+    auto [outside, inside, isFromBothSides] =
+        algebra.take(inner.getInput(), [&](Factor factor) {
+          return factor.role == Role::Times && !algebra.varies(factor.term);
+        });
     if (outside.empty() || !inside || isFromBothSides)
       return {};
     auto work = [&](DigitSet digits) {

@@ -13,7 +13,8 @@ std::optional<Slope> Slope::plus(const Slope &other) const {
     return std::nullopt;
   double total = scale + other.scale;
   // A mean may multiply by a rounded 1 / n.
-  return std::abs(total) < 0x1p-22 * std::abs(scale) ? Slope() : Slope{total, factors};
+  return std::abs(total) < 0x1p-22 * std::abs(scale) ? Slope()
+                                                     : Slope{total, factors};
 }
 
 namespace {
@@ -26,7 +27,8 @@ struct Linearizer {
   /// A term that moves as the given one does, itself if it is a leaf, or null
   /// to read its definition.
   function_ref<Value(Value)> standIn;
-  /// Whether a sum over the axis moves as its operand does, once for each point.
+  /// Whether a sum over the axis moves as its operand does, once for each
+  /// point.
   bool opensSums = false;
   llvm::SmallMapVector<Value, Slope, 4> leaves;
   unsigned visits = 0;
@@ -74,7 +76,8 @@ struct Linearizer {
     };
     if (opensSums && isa<SumReduceOp>(node) && !algebra.varies(term)) {
       int64_t points = algebra.graph.getAxes()[algebra.axis].extent;
-      return add(in[0], {slope.scale * static_cast<double>(points), slope.factors});
+      return add(in[0],
+                 {slope.scale * static_cast<double>(points), slope.factors});
     }
     if (algebra.isFloatCast(node))
       return add(in[0], slope);

@@ -71,8 +71,8 @@ public:
   Type wide;
 
 private:
-  Value takeFrom(Value term, Wanted wanted, bool throughSums,
-                 Product &product, unsigned &visits);
+  Value takeFrom(Value term, Wanted wanted, bool throughSums, Product &product,
+                 unsigned &visits);
 };
 
 } // namespace mlir::luminal

@@ -78,8 +78,11 @@ struct PushView : Rule<PushView, ReindexOp> {
   static Value pushReduction(ReindexOp view, ReduceOp reduce,
                              TermGraph &graph) {
     // A view that repeats its operand, as a window does, would repeat the work.
+    // A little padding may.
+    constexpr double kMostGrowth = 1.05;
     if (countPoints(digitsOf(view), graph.getAxes()) >
-            countPoints(digitsOf(view.getInput()), graph.getAxes()) ||
+            kMostGrowth *
+                countPoints(digitsOf(view.getInput()), graph.getAxes()) ||
         reduce.getOver().getDigits() != DigitSet::of(reduce.getAxis()))
       return {};
     DigitSet taken = digitsOf(view) | digitsOf(view.getInput());

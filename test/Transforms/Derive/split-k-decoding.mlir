@@ -11,7 +11,7 @@
 // CHECK: luminal.call exp
 // CHECK: luminal.store %{{.*}} to [i floordiv [[CHUNK]], j] tile [i.0 cores
 // CHECK: luminal.max_reduce %{{.*}} over [i.0]{{ }}
-// CHECK: luminal.call exp
+// CHECK: luminal.call exp({{.*}}) : !luminal.term<f32, i.0>
 // CHECK: luminal.sum_reduce %{{.*}} over [i.0] tile [j.2 lanes]
 // CHECK: luminal.call div
 luminal.region @decode axes(i = 16384, j = 32, k = 32) constants [] {

@@ -79,6 +79,15 @@ def entropy(q, k):
     return jnp.log(total) - (jnp.exp(shifted) * shifted).sum(-1) / total
 
 
+def gaussian(q, k, v):
+    w = jnp.exp(-((q * q).sum(-1)[:, None] + (k * k).sum(-1) - 2 * q @ k.T) / 8)
+    return w @ v / w.sum(-1, keepdims=True)
+
+
+def sink_by_concatenation(q, k, v, own):
+    return nn.softmax(jnp.concatenate([q @ k.T, own], -1))[:, :-1] @ v
+
+
 def narrow(dtype, wide_softmax):
     def attend(q, k, v):
         q, k, v = (x.astype(dtype) for x in (q, k, v))
@@ -142,6 +151,13 @@ CASES = [
     Fused("differential", differential, [*qkv, rand(N, 32) / 2, rand(N, 32) / 2]),
     Fused("temperature", temperature, [*qkv, rand(N, 1)]),
     Fused("through_log_softmax", through_log_softmax, qkv),
+    Fused("gaussian", gaussian, qkv),
+    Fused("sink_by_concatenation", sink_by_concatenation, [*qkv, rand(N, 1)]),
+    Fused("without_nan", lambda q, k, v: jnp.nan_to_num(nn.softmax(q @ k.T)) @ v, qkv),
+    Fused(
+        "mean_cross_entropy", lambda *a: cross_entropy(*a).mean(), [rand(512, 32), weight(32, 8192), indices(8192, 512)]
+    ),
+    Fused("softmax_of_queries", lambda q, k, v: nn.softmax(q @ k.T, 0) @ v, qkv),
     Fused("entropy", entropy, qkv[:2]),
     Fused("bf16", narrow(jnp.bfloat16, False), qkv, tolerance=0.1),
     Fused("bf16_wide_softmax", narrow(jnp.bfloat16, True), qkv, tolerance=0.1),

@@ -1,0 +1,53 @@
+// What a kernel costs its region: its modelled time, and the memory it takes.
+
+#include "KernelBuilder.h"
+
+#include "../Subscripts.h"
+#include "Luminal/Transforms/CostModel.h"
+#include "Luminal/Transforms/Rule.h"
+
+using namespace mlir;
+using namespace mlir::luminal;
+
+/// Loops are narrowed where that saves more than constant bounds are worth.
+static KernelCost narrowAndEstimate(const RegionGraph &graph,
+                                    ScheduledKernel &kernel) {
+  constexpr double kMostLive = 0.9;
+  KernelOp op = *kernel.op;
+  op.setNarrowed(graph.rules.has(permit::kNarrow.name) &&
+                 !op.getOps<IndexOp>().empty());
+  KernelCost cost = estimateCost(op, graph.target, graph.tensorBytes);
+  if (cost.live <= kMostLive) {
+    kernel.rules.insert(permit::kNarrow.name);
+    return cost;
+  }
+  op.setNarrowed(false);
+  return cost.live == 1 ? cost
+                        : estimateCost(op, graph.target, graph.tensorBytes);
+}
+
+void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
+                          ScheduledKernel &kernel) {
+  constexpr double kEachDoubling = 0.1;
+  KernelCost cost = narrowAndEstimate(graph, kernel);
+  const Target &target = graph.target;
+  auto cores = static_cast<double>(target.cores);
+  double room = graph.tensorBytes;
+  for (const auto &cache : target.caches)
+    room += cache.shared ? 0 : static_cast<double>(cache.bytes) * cores;
+
+  kernel.scratchBytes = cost.scratchBytes;
+  kernel.seconds =
+      cost.seconds *
+      (1 + kEachDoubling * std::log2(std::max(1.0, cost.scratchBytes / room)));
+  if (root.result)
+    return;
+  // An intermediate that outgrows all the region's tensors goes to main memory
+  // and back, or sends there what other regions keep in the last cache.
+  RankedTensorType type = kernel.op->getType();
+  auto bytes = static_cast<double>(type.getNumElements() *
+                                   elementBytes(type.getElementType()));
+  kernel.seconds +=
+      2 * std::max(0.0, bytes - room) /
+      (target.memoryBytesPerCycle * cores * target.gigahertz * 1e9);
+}
