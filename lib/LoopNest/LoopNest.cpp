@@ -1,5 +1,6 @@
 #include "Luminal/LoopNest/LoopNest.h"
 
+#include "BodyOrder.h"
 #include "Narrowing.h"
 
 using namespace mlir;
@@ -61,7 +62,6 @@ private:
   int rank(ReduceOp term, Digit digit);
   int hoisted(Operation *term, Digit digit);
   int height(Operation *term);
-  void sortBodies();
 
   LoopNest &nest;
   KernelOp kernel;
@@ -494,43 +494,6 @@ int NestBuilder::height(Operation *term) {
   return heights[term] = highest + term->hasTrait<Reduction>();
 }
 
-void NestBuilder::sortBodies() {
-  DenseMap<Item, SmallVector<Item, 2>> needs;
-  auto depend = [&](Statement &user, Statement *needed) {
-    Item a = &user, b = needed;
-    for (Loop *x = user.home, *y = needed->home; x != y;) {
-      bool deeper = x->depth >= y->depth;
-      Loop *&loop = deeper ? x : y;
-      (deeper ? a : b) = loop;
-      loop = loop->parent;
-    }
-    needs[a].push_back(b);
-  };
-  for (Statement &statement : nest.statements) {
-    for (Statement *operand : statement.operands)
-      depend(statement, operand);
-    if (statement.after)
-      depend(statement, statement.after);
-  }
-
-  DenseMap<Item, bool> placed;
-  auto place = [&](auto &self, Item item, Loop &loop) -> void {
-    if (auto [entry, isNew] = placed.try_emplace(item, false); !isNew) {
-      if (!entry->second)
-        fail(kernel, "has loops that wait for each other");
-      return;
-    }
-    if (auto found = needs.find(item); found != needs.end())
-      for (Item needed : found->second)
-        self(self, needed, loop);
-    placed[item] = true;
-    loop.body.push_back(item);
-  };
-  for (Loop &loop : nest.loops)
-    for (Item item : std::exchange(loop.body, {}))
-      place(place, item, loop);
-}
-
 void NestBuilder::build() {
   StoreOp store = kernel.getStore();
   if (llvm::any_of(axes, [](const Axis &axis) { return axis.dynamic; }))
@@ -547,7 +510,8 @@ void NestBuilder::build() {
   Statement *write = state(Kind::Store, store, inner, digits);
   write->operands = {operand};
   address(*write, store.getSubscripts(), store.getType().getShape());
-  sortBodies();
+  if (failed(sortBodies(nest)))
+    fail(kernel, "has loops that wait for each other");
 }
 
 LogicalResult LoopNest::build(KernelOp kernel, int64_t lanes) {

@@ -159,3 +159,8 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   cost.seconds = cycles / (target.gigahertz * 1e9);
   return cost;
 }
+
+double luminal::memoryHandicap(double bytes, double tensorBytes) {
+  constexpr double kFreeBytes = 1 << 20, kEachDoubling = 0.1;
+  return 1 + kEachDoubling * std::log2(std::max(1.0, bytes / (tensorBytes + kFreeBytes)));
+}

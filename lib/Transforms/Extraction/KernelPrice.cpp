@@ -28,7 +28,7 @@ static KernelCost narrowAndEstimate(const RegionGraph &graph,
 
 void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
                           ScheduledKernel &kernel) {
-  constexpr double kEachDoubling = 0.1;
+  
   KernelCost cost = narrowAndEstimate(graph, kernel);
   const Target &target = graph.target;
   auto cores = static_cast<double>(target.cores);
@@ -39,7 +39,7 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
   kernel.scratchBytes = cost.scratchBytes;
   kernel.seconds =
       cost.seconds *
-      (1 + kEachDoubling * std::log2(std::max(1.0, cost.scratchBytes / room)));
+      memoryHandicap(cost.scratchBytes, room);
   if (root.result)
     return;
   // An intermediate that outgrows all the region's tensors goes to main memory

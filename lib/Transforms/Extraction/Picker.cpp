@@ -1,5 +1,6 @@
 #include "Picker.h"
 
+#include "Luminal/Transforms/CostModel.h"
 #include "Luminal/Transforms/Rule.h"
 
 using namespace mlir;
@@ -35,6 +36,16 @@ State Picker::withRegionChoices(const State &from,
   return next;
 }
 
+/// The modelled time, with the search's handicap for storing more than the
+/// region's own tensors.
+double Picker::scoreOf(const State &state) const {
+  double bytes = 0;
+  for (const auto &[root, kernel] : state.program.entries)
+    if (!root.result && !root.term->partialAxis())
+      bytes += graph.bytesOf(*root.term);
+  return state.program.seconds * memoryHandicap(bytes, graph.tensorBytes);
+}
+
 /// The time of the kernels that `next` has and `from` has not.
 static double changedSeconds(const State &from, const State &next) {
   double seconds = 0;
@@ -59,7 +70,7 @@ void Picker::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
   if (setting.empty())
     return;
   State next = withRegionChoices(state, setting);
-  if (next.program.seconds <= state.program.seconds + kNearTie * lightSeconds +
+  if (scoreOf(next) <= scoreOf(state) + kNearTie * lightSeconds +
                                   kRetuning * changedSeconds(state, next) +
                                   kBarriers * graph.target.launchCycles /
                                       (graph.target.gigahertz * 1e9))
@@ -105,8 +116,8 @@ void Picker::tryRewrites(State &state) {
       double changed = changedSeconds(from, next);
       bool isLeaner =
           next.program.entries.size() < state.program.entries.size();
-      if (next.program.seconds + (isLeaner ? -kNearTie : kNearTie) * changed <
-          state.program.seconds)
+      if (scoreOf(next) + (isLeaner ? -kNearTie : kNearTie) * changed <
+          scoreOf(state))
         state = std::move(next);
     }
   }
@@ -166,7 +177,7 @@ void Picker::splitReductions(State &state) {
           !ReduceOp(graph.classes[question.subject].definition()))
         continue;
       State next = withRegionChoices(from, {{question.key, true}});
-      if (next.program.seconds < state.program.seconds - 0.05 * kernel->seconds)
+      if (scoreOf(next) < scoreOf(state) - 0.05 * kernel->seconds)
         state = std::move(next);
     }
   }
@@ -184,7 +195,7 @@ void Picker::tryLayouts(State &state) {
   for (const auto &[key, options] : layouts) {
     for (int64_t axis : llvm::drop_begin(options)) {
       State next = withRegionChoices(state, {{key, axis}});
-      if (next.program.seconds < 0.97 * state.program.seconds)
+      if (scoreOf(next) < 0.97 * scoreOf(state))
         state = std::move(next);
     }
   }

@@ -26,6 +26,7 @@ public:
 private:
   void tuneRoughly(KernelRoot root, const ScheduledKernel &kernel,
                    Choices &choices);
+  double scoreOf(const State &state) const;
   void tryFusing(State &state, ArrayRef<const TermClass *> cuts);
   void tryRewrites(State &state);
   void removeLargeCuts(State &state);

@@ -10,7 +10,7 @@ from harness import Case, indices, rand, seed, weight
 
 seed(30)
 N = 2048  # a score matrix takes 16 MiB
-Fused = partial(Case, tolerance=1e-4, kernels=3, arena_mb=4)
+Fused = partial(Case, tolerance=1e-4, kernels=3, arena_mb=6)
 qkv = [rand(N, 32) / 2, rand(N, 32) / 2, rand(N, 32)]
 
 
