@@ -162,12 +162,16 @@ Loop *NestBuilder::open(Operation *term, Loop *parent, TileDigit digit,
   loop->steps = axes[axis].steps(level);
   loop->stride = axes[axis].stride(level);
   parent->body.push_back(loop);
-  for (unsigned before = 0; before < level; ++before)
-    if (stepping.contains(Digit{axis, before}) &&
-        !(loop->earlier = bindingOf({axis, before}, parent)))
+  for (unsigned before = 0; before < level; ++before) {
+    if (!stepping.contains(Digit{axis, before}))
+      continue;
+    loop->earlier = bindingOf({axis, before}, parent);
+    if (!loop->earlier)
       fail(term,
            "opens a digit of " + axisName(axis) + " before an earlier one");
-  if (loop->is(Mapping::Lanes) && (loop->stride != 1 || lanesLoop(parent)))
+  }
+
+if (loop->is(Mapping::Lanes) && (loop->stride != 1 || lanesLoop(parent)))
     fail(term, "may put on lanes only the last digit of one axis at a time");
   if (loop->is(Mapping::Cores) &&
       (!isa<StoreOp>(term) || (parent->parent && !parent->is(Mapping::Cores))))

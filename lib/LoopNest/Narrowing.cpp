@@ -81,9 +81,9 @@ static bool computes(const Statement &statement, Function callee) {
 }
 
 /// The statement that gave a stored value, or else `statement` itself.
-static const Statement &sourceOf(const Statement &statement) {
-  if (statement.kind == Kind::Read && isa<ContiguousOp>(statement.op))
-    return sourceOf(*statement.after->operands.front());
+static const Statement *sourceOf(const Statement *statement) {
+  while (statement->kind == Kind::Read && isa<ContiguousOp>(statement->op))
+    statement = statement->after->operands.front();
   return statement;
 }
 
@@ -167,7 +167,7 @@ Pieces Narrower::derivePieces(const Statement &statement) {
 
 Pieces Narrower::piecesOf(const Statement &stored) {
   constexpr size_t kMostPieces = 4;
-  const Statement &statement = sourceOf(stored);
+  const Statement &statement = *sourceOf(&stored);
   if (auto found = indices.find(&statement); found != indices.end())
     return found->second;
   Pieces pieces;

@@ -25,7 +25,7 @@ public:
       : graph(graph), answers(answers), plan(plan), tiling(tiling),
         kernel(kernel), b(RegionOp(graph.region).getContext()) {}
 
-  void build(const Layout &output, Tile tile, bool atLoad);
+  void build(const Layout &output, const Tile &tile, bool atLoad);
 
 private:
   bool permits(const RuleInfo &rule) const {
@@ -444,7 +444,7 @@ Value KernelBuilder::reduce(const Step &step, const Path &loops) {
   return result = operands.front();
 }
 
-void KernelBuilder::build(const Layout &output, Tile tile, bool isAtLoad) {
+void KernelBuilder::build(const Layout &output, const Tile &tile, bool isAtLoad) {
   atLoad = isAtLoad;
   Location loc = plan.top().term->nodes.front()->getLoc();
   OperationState state(loc, KernelOp::getOperationName());

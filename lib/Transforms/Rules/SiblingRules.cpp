@@ -77,9 +77,10 @@ struct MergeSiblings : Rule<MergeSiblings, SumReduceOp> {
         siblings.push_back(*sibling);
         extent += sibling->points;
       }
-    std::optional<unsigned> axis;
-    if (siblings.size() < 2 || extent > INT32_MAX ||
-        !(axis = graph.axisFor(shared, extent)))
+    if (siblings.size() < 2 || extent > INT32_MAX)
+      return {};
+    std::optional<unsigned> axis = graph.axisFor(shared, extent);
+    if (!axis)
       return {};
 
     Builder b(graph.getContext());

@@ -50,7 +50,9 @@ std::optional<double> TermGraph::constantBytes(Value eclass) {
   if (auto [known, isNew] = constants.try_emplace(eclass); !isNew)
     return known->second;
   Operation *node = nodes(eclass).front();
-  if (isa<ReindexOp>(node) && !(node = definition(eclass)))
+  if (isa<ReindexOp>(node))
+    node = definition(eclass);
+  if (!node)
     return std::nullopt;
 
   double bytes = 0;
