@@ -224,6 +224,7 @@ void luminal::printSubscripts(OpAsmPrinter &printer, Operation *,
 ParseResult luminal::parseSubscripts(OpAsmParser &parser, AffineMapAttr &map) {
   static const std::vector<std::string> kNames = [] {
     std::vector<std::string> names;
+    names.reserve(size_t{2} * kMaxAxes);
     for (unsigned i = 0; i < 2 * kMaxAxes; ++i)
       names.push_back(i < kMaxAxes ? axisName(i)
                                    : "s" + std::to_string(i - kMaxAxes));

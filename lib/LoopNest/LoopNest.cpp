@@ -171,7 +171,7 @@ Loop *NestBuilder::open(Operation *term, Loop *parent, TileDigit digit,
            "opens a digit of " + axisName(axis) + " before an earlier one");
   }
 
-if (loop->is(Mapping::Lanes) && (loop->stride != 1 || lanesLoop(parent)))
+  if (loop->is(Mapping::Lanes) && (loop->stride != 1 || lanesLoop(parent)))
     fail(term, "may put on lanes only the last digit of one axis at a time");
   if (loop->is(Mapping::Cores) &&
       (!isa<StoreOp>(term) || (parent->parent && !parent->is(Mapping::Cores))))

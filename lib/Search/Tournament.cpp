@@ -31,7 +31,9 @@ double mlir::luminal::scoreOf(const Trial &trial) {
       tensors += static_cast<double>(
           toRuntimeType(cast<RankedTensorType>(type)).bytes());
   return trial.outcome.seconds *
-         (1 + 0.03 * std::log2(kernels) + 0.003 * std::log2(1 + bytes / 65536) ) * memoryHandicap(bytes + trial.candidate.scratchBytes, tensors);
+         (1 + 0.03 * std::log2(kernels) +
+          0.003 * std::log2(1 + bytes / 65536)) *
+         memoryHandicap(bytes + trial.candidate.scratchBytes, tensors);
 }
 
 std::vector<Trial *> Tournament::rank() {

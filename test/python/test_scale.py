@@ -1,8 +1,7 @@
 """Compile time and memory grow no faster than the program, and a search is paid for once."""
 
 import json
-import os
-import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -17,12 +16,19 @@ from tools import RUNNER, run
 pytestmark = pytest.mark.full
 
 
+# A child's peak memory starts at its parent's, so a small process launches it.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
+
+
 def cost(*arguments):
     """The CPU seconds and peak KiB of one run, which other processes disturb far less than its wall time."""
-    with subprocess.Popen([RUNNER, *arguments, "--budget=0", "--no-cache"], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss
+    seconds, memory = run(sys.executable, "-c", LAUNCHER, RUNNER, *arguments, "--budget=0", "--no-cache").stdout.split()
+    return float(seconds), int(memory)
 
 
 def deep_case(name, fn, inputs, tolerance):

@@ -444,7 +444,8 @@ Value KernelBuilder::reduce(const Step &step, const Path &loops) {
   return result = operands.front();
 }
 
-void KernelBuilder::build(const Layout &output, const Tile &tile, bool isAtLoad) {
+void KernelBuilder::build(const Layout &output, const Tile &tile,
+                          bool isAtLoad) {
   atLoad = isAtLoad;
   Location loc = plan.top().term->nodes.front()->getLoc();
   OperationState state(loc, KernelOp::getOperationName());

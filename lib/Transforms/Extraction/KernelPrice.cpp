@@ -28,7 +28,7 @@ static KernelCost narrowAndEstimate(const RegionGraph &graph,
 
 void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
                           ScheduledKernel &kernel) {
-  
+
   KernelCost cost = narrowAndEstimate(graph, kernel);
   const Target &target = graph.target;
   auto cores = static_cast<double>(target.cores);
@@ -37,9 +37,7 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
     room += cache.shared ? 0 : static_cast<double>(cache.bytes) * cores;
 
   kernel.scratchBytes = cost.scratchBytes;
-  kernel.seconds =
-      cost.seconds *
-      memoryHandicap(cost.scratchBytes, room);
+  kernel.seconds = cost.seconds * memoryHandicap(cost.scratchBytes, room);
   if (root.result)
     return;
   // An intermediate that outgrows all the region's tensors goes to main memory

@@ -71,9 +71,9 @@ void Picker::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
     return;
   State next = withRegionChoices(state, setting);
   if (scoreOf(next) <= scoreOf(state) + kNearTie * lightSeconds +
-                                  kRetuning * changedSeconds(state, next) +
-                                  kBarriers * graph.target.launchCycles /
-                                      (graph.target.gigahertz * 1e9))
+                           kRetuning * changedSeconds(state, next) +
+                           kBarriers * graph.target.launchCycles /
+                               (graph.target.gigahertz * 1e9))
     state = std::move(next);
 }
 

@@ -52,7 +52,9 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
     Knobs &own = knobs[slots[number]];
     own.axis = graph.axes[number];
     int64_t chunk = needs.chunks.lookup(number);
-    bool isSerial = needs.serial.depth(number) > 0;
+    // Stored chunks keep their size. A scan along them then has no loop nest,
+    // which rules the candidate out.
+    bool isSerial = !chunk && needs.serial.depth(number) > 0;
     int64_t flat =
         isSerial ? 1
                  : answers.ask(Topic::Flat, number,

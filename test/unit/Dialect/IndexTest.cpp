@@ -37,7 +37,7 @@ TEST(Index, KeepsADivisionThatRangesDoNotRemove) {
 
 TEST(Index, RandomExpressionsKeepTheirValuesAndRanges) {
   constexpr std::array<int64_t, 3> kExtents{4, 6, 9};
-  std::mt19937_64 engine(1);
+  std::mt19937_64 engine(1); // NOLINT(bugprone-random-generator-seed)
   auto below = [&](int64_t n) { return static_cast<int64_t>(engine() % n); };
   for (int round = 0; round < 3000; ++round) {
     std::array<int64_t, 3> point{};

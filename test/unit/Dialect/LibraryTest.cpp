@@ -71,6 +71,7 @@ std::vector<Scalar> runInReference(func::FuncOp function, ArrayRef<Row> rows) {
   expand(function);
   runtime::Tensor tensor = runReference(function, arguments)->front();
   std::vector<Scalar> results;
+  results.reserve(rows.size());
   for (int64_t i = 0; i < std::ssize(rows); ++i)
     results.push_back(type.load(tensor.data(), i));
   return results;

@@ -135,6 +135,10 @@ TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
     EXPECT_TRUE(used.contains(rule.name.str())) << rule.name.str();
 }
 
+TEST_F(RandomPrograms, ScansDoNotResizeStoredChunks) {
+  checkSeeds(kFirstDependentSeed + 188, 1, 4);
+}
+
 TEST_F(RandomPrograms, StayRightWithoutEachRule) { checkWithoutEachRule(3); }
 
 TEST_F(RandomPrograms, SaturatedGraphsReadBackAsPrinted) {
