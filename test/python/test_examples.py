@@ -45,6 +45,6 @@ def test_warm_start_benchmark():
     [("strategies", r"(\| [\d.]+ \([1-9]\d*\) +){3}"), ("cost_model", r"\| -?[01]\.\d\d \(\d+\) ")],
 )
 def test_search_benchmark(name, row):
-    options = ["add_layer_norm", "--budget=3", "--rounds=2"]
+    options = ["add_layer_norm", "--budget=6", "--rounds=2"]
     output = run(sys.executable, "-m", f"benchmarks.{name}", *options, cwd=ROOT).stdout
     assert re.search(rf"\| add_layer_norm +{row}", output)

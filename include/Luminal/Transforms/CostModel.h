@@ -26,7 +26,7 @@ KernelCost estimateCost(KernelOp kernel, const Target &target,
                         double programBytes = 0);
 
 /// The factor on the time of a program that keeps `bytes` besides its
-/// `tensorBytes` of arguments and results: 10% for each doubling beyond them.
+/// `tensorBytes` of arguments and results: 25% for each doubling beyond them.
 double memoryHandicap(double bytes, double tensorBytes);
 
 } // namespace mlir::luminal

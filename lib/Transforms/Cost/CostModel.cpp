@@ -161,7 +161,7 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
 }
 
 double luminal::memoryHandicap(double bytes, double tensorBytes) {
-  constexpr double kFreeBytes = 1 << 20, kEachDoubling = 0.1;
+  constexpr double kFreeBytes = 1 << 20, kEachDoubling = 0.25;
   return 1 + kEachDoubling *
                  std::log2(std::max(1.0, bytes / (tensorBytes + kFreeBytes)));
 }
