@@ -119,6 +119,13 @@ def table(results: Mapping[str, Result], limits: Limits) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
 
 
+def means(results: Mapping[str, Result]) -> str:
+    """One workload can dominate a mean, so it is also given without the highest ratio."""
+    *others, highest = sorted(results, key=lambda name: results[name].speed())
+    whole, rest = (statistics.geometric_mean(results[name].speed() for name in names) for names in (results, others))
+    return f"Geometric mean: {whole:.2f}x, and {rest:.2f}x without {highest}."
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not positive")
@@ -180,6 +187,8 @@ def main(arguments: Sequence[str]) -> int:
     print(f"Median milliseconds on {options.threads} threads, with a search budget of {options.budget:g} s.")
     print(f"Limits: {limits.flops_per_s / 1e9:.0f} GFLOP/s of FMA, {limits.bytes_per_s / 1e9:.1f} GB/s of memory.\n")
     print(table(results, limits))
+    if len(results) > 1:
+        print(f"\n{means(results)}")
     if options.json:
         write_json(results, limits, options)
     return 0 if len(results) == len(names) else 1
