@@ -81,11 +81,12 @@ Outline Extractor::Impl::outline(const State &state) const {
 State Extractor::Impl::random(std::mt19937_64 &engine) {
   Answers::Dice dice{engine, 0.05 + 0.55 * drawFraction(engine)};
   State state;
+  const std::vector<Structure> rewrites = findRewrites(graph);
   // Some draws describe more code than is worth compiling.
   for (;; dice.boldness *= 0.8) {
     state.choices.clear();
     // Single draws would seldom remove all the cuts that a form makes needless.
-    for (const Structure &structure : findRewrites(graph))
+    for (const Structure &structure : rewrites)
       if (drawFraction(engine) < 0.6 + dice.boldness / 2)
         for (const auto &[key, answer] :
              structure

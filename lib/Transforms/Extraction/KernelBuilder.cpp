@@ -192,11 +192,7 @@ Value KernelBuilder::packed(const Step &step, const Path &loops) {
 /// If `step` reads memory against the grain of the lanes, the digits along
 /// which that memory is contiguous.
 DigitSet KernelBuilder::transposedDigits(const Step &step, const Path &loops) {
-  SmallVector<AffineExpr> subscripts;
-  if (auto leaf = dyn_cast_or_null<LoadOp>(step.node))
-    llvm::append_range(subscripts, leaf.getSubscripts().getResults());
-  else if (!step.node)
-    subscripts = plan.layoutOf(*step.stored).subscripts;
+  SmallVector<AffineExpr> subscripts = plan.subscriptsOf(step);
   if (subscripts.empty() || loops.back().loop.mapping != Mapping::Lanes)
     return {};
   DigitSet grain = DigitSet::of(subscripts.back());
@@ -526,7 +522,6 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   kernel.axes = needs.axes;
   kernel.running = plan.running;
   kernel.contractions = plan.contractions();
-  kernel.contracts = !kernel.contractions.empty();
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes();
   kernel.questions = std::move(answers.questions);
   priceKernel(graph, root, kernel);

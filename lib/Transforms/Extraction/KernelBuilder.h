@@ -40,8 +40,7 @@ struct ScheduledKernel {
   /// See `KernelPlan`.
   DigitSet running;
   SmallVector<Contraction, 2> contractions;
-  /// Whether it has any.
-  bool contracts = false;
+  bool contracts() const { return !contractions.empty(); }
 };
 
 ScheduledKernel buildKernel(const RegionGraph &graph, KernelRoot root,

@@ -209,6 +209,14 @@ Layout KernelPlan::layoutOf(const TermClass &term) {
   return layout;
 }
 
+SmallVector<AffineExpr> KernelPlan::subscriptsOf(const Step &step) {
+  if (!step.node)
+    return layoutOf(*step.stored).subscripts;
+  if (auto leaf = dyn_cast<LoadOp>(step.node))
+    return llvm::to_vector(leaf.getSubscripts().getResults());
+  return {};
+}
+
 Layout KernelPlan::output() {
   if (!root.result)
     return layoutOf(*root.term);
@@ -262,10 +270,7 @@ Tiling::Needs KernelPlan::needs() {
         scan && scan.getOver().getLoops().size() > 1)
       needs.serial |= scan.getOver().getDigits();
     needs.reduces |= step->reduces();
-    if (auto leaf = dyn_cast_or_null<LoadOp>(step->node))
-      addGrain(leaf.getSubscripts().getResults());
-    else if (!step->node)
-      addGrain(layoutOf(*step->stored).subscripts);
+    addGrain(subscriptsOf(*step));
   }
   llvm::append_range(needs.axes, axes);
   // Reductions share their steps only inside loops that all of them vary along.

@@ -64,6 +64,8 @@ public:
 
   Step &top() { return *order.back(); }
   Layout layoutOf(const TermClass &term);
+  /// Where `step` reads a tensor, if it is a plain load or a stored class.
+  SmallVector<AffineExpr> subscriptsOf(const Step &step);
   /// The tensor that the kernel writes.
   Layout output();
   Tiling::Needs needs();

@@ -65,7 +65,7 @@ void Picker::tryFusing(State &state, ArrayRef<const TermClass *> cuts) {
     if (!kernel)
       continue;
     setting.emplace_back(choiceKey(Topic::Global, term->number), false);
-    lightSeconds += kernel->contracts ? 0 : kernel->seconds;
+    lightSeconds += kernel->contracts() ? 0 : kernel->seconds;
   }
   if (setting.empty())
     return;
@@ -90,7 +90,7 @@ static SmallVector<const TermClass *> privateCuts(const Program &program,
   inside[position] = true;
   for (size_t i = position; i-- > 0;) {
     const auto &[root, kernel] = program.entries[i];
-    inside[i] = isRemovable(root) && !kernel->contracts;
+    inside[i] = isRemovable(root) && !kernel->contracts();
     for (size_t reader = i + 1; reader < inside.size() && inside[i]; ++reader)
       inside[i] = inside[reader] ||
                   !llvm::is_contained(program.entries[reader].kernel->inputs,
@@ -152,7 +152,7 @@ void Picker::removeCuts(State &state) {
   const Program first = state.program;
   for (size_t i = first.entries.size(); i-- > 0;) {
     const Program::Entry &entry = first.entries[i];
-    if (entry.kernel->contracts || !state.program.find(entry.root))
+    if (entry.kernel->contracts() || !state.program.find(entry.root))
       continue;
     if (auto cuts = privateCuts(first, i); cuts.size() > 1)
       tryFusing(state, cuts);

@@ -105,10 +105,10 @@ static Structure formsOf(const RegionGraph &graph, const Family &family) {
   }
   // Totals that are used along another axis are cheaper to keep than what they
   // were made from.
-  if (llvm::none_of(family.members,
-                    [&](const TermClass *member) {
-                      return !common->contains(member->digits);
-                    }) &&
+  if (llvm::all_of(family.members,
+                   [&](const TermClass *member) {
+                     return common->contains(member->digits);
+                   }) &&
       !outer.empty())
     add(family.forms.front(), true, true, true);
   return structure;

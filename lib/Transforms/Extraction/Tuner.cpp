@@ -126,7 +126,7 @@ SmallVector<Tuner::Setting> Tuner::starts() {
     add({{flat, nearestFlat(plain, lanes, onLanes(4))}});
     add({{flat, nearestFlat(plain, lanes, onLanes(1))}});
     // Passes down columns stay in cache if they take a few columns at a time.
-    if (llvm::is_contained(plain.heldAxes, lanes) && !plain.contracts)
+    if (llvm::is_contained(plain.heldAxes, lanes) && !plain.contracts())
       for (int64_t vectors : {2, 4, 8})
         add({{flat, nearestFlat(plain, lanes, onLanes(vectors))},
              {key(Topic::OuterOrder, lanes), 0}});
@@ -191,7 +191,7 @@ void Tuner::startFrom(const Setting &start) {
     for (int64_t block : {16, 8, 4, 2})
       attempt({{key(Topic::Block, axis), block}});
   // Several panels side by side reuse the rows while they are in cache.
-  if (kernel.contracts)
+  if (kernel.contracts())
     for (unsigned axis : kernel.onLanes.axes())
       attempt({{key(Topic::Block, axis), 4}});
   attempt({{key(Topic::Cores, 0), 0}});
