@@ -1,6 +1,7 @@
-"""The benchmark's programs, as a PyTorch user writes them: f32, with no fused operators.
+"""The benchmark's programs, as a PyTorch user writes them, with no fused operators.
 
-Each entry builds (module, inputs) from the current random seed. `fused` is the hand-fused form
+KERNELS are sized for a CPU and run in f32. GPU_KERNELS are sized for a data-centre GPU and run in bf16.
+Each entry builds (module, inputs) in f32 from the current random seed. `fused` is the hand-fused form
 that a careful user would pick instead; it is a peer, never an input to the compiler.
 """
 
@@ -23,6 +24,12 @@ class Workload:
     flops: float = 0  # multiply-adds counted twice; 0 where memory traffic is the floor
     fused: Function | None = None
 
+    def build_in(self, dtype: torch.dtype, device: str = "cpu") -> Case:
+        """On the device "meta" the tensors have shapes and no data."""
+        with torch.device(device):
+            module, inputs = self.build()
+        return module.to(dtype).eval(), tuple(x.to(dtype) if x.is_floating_point() else x for x in inputs)
+
 
 class Fn(nn.Module):
     """A function of inputs, then weights. Weights are constant, so a compiler may repack them."""
@@ -39,6 +46,10 @@ class Fn(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.fn(*inputs, *self.weights)
+
+
+def weights_of(module: nn.Module) -> dict[str, Tensor]:
+    return {name: value for name, value in module.state_dict().items() if value.is_floating_point()}
 
 
 def rand(*shape: int) -> Tensor:
@@ -92,6 +103,11 @@ def softcap_window_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return softmax(scores.masked_fill((distance < 0) | (distance >= 256), -math.inf)) @ v
 
 
+def decode_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    grouped = q.reshape(1, k.shape[1], -1, q.shape[-1])
+    return attention(grouped, k, v).reshape(q.shape)
+
+
 def linear_cross_entropy(x: Tensor, labels: Tensor, w: Tensor) -> Tensor:
     logits = x @ w.T
     top = logits.amax(-1, keepdim=True)
@@ -99,11 +115,11 @@ def linear_cross_entropy(x: Tensor, labels: Tensor, w: Tensor) -> Tensor:
     return log_total - logits.gather(-1, labels[:, None])
 
 
-def conv_block(batch: int) -> Case:
+def conv_block(batch: int, side: int) -> Case:
     block = nn.Sequential(nn.Conv2d(64, 64, 3, padding=1, bias=False), nn.BatchNorm2d(64), nn.ReLU())
     block[1].running_mean.normal_()
     block[1].running_var.uniform_(0.5, 2)
-    return block, (rand(batch, 64, 56, 56),)
+    return block, (rand(batch, 64, side, side),)
 
 
 def matmul_of(m: int, k: int, n: int) -> Workload:
@@ -171,8 +187,8 @@ def linear_cross_entropy_of(rows: int, width: int, classes: int) -> Workload:
     )
 
 
-def conv_block_of(batch: int) -> Workload:
-    return Workload(lambda: conv_block(batch), 2 * batch * 64 * 64 * 9 * 56 * 56)
+def conv_block_of(batch: int, side: int = 56) -> Workload:
+    return Workload(lambda: conv_block(batch, side), 2 * batch * 64 * 64 * 9 * side * side)
 
 
 sdpa = partial(F.scaled_dot_product_attention, enable_gqa=True)
@@ -191,4 +207,37 @@ KERNELS = {
     "softcap_window_attention": attention_of(softcap_window_attention, 8, 8, 2048, 2048, 64, 240 / 2048),
     "linear_cross_entropy": linear_cross_entropy_of(512, 256, 32000),
     "conv_block": conv_block_of(4),
+}
+
+GPU_KERNELS = {
+    "matmul": matmul_of(4096, 4096, 4096),
+    "matmul_odd": matmul_of(4093, 4091, 4099),
+    "matvec": matvec_of(14336, 4096),
+    "softmax": softmax_of(16384, 4096),
+    "add_layer_norm": add_layer_norm_of(16384, 4096),
+    "gelu_mlp": gelu_mlp_of(4096, 1024, 4096),
+    "swiglu_block": swiglu_block_of(16, 4096, 14336),
+    "attention": attention_of(attention, 32, 32, 4096, 4096, 128, fused=sdpa),
+    "causal_grouped_attention": attention_of(causal_grouped_attention, 32, 8, 4096, 4096, 128, 0.5, causal_sdpa),
+    "softcap_window_attention": attention_of(softcap_window_attention, 16, 16, 8192, 8192, 128, 252 / 8192),
+    "decode_attention": attention_of(decode_attention, 32, 8, 1, 32768, 128, fused=sdpa),
+    "linear_cross_entropy": linear_cross_entropy_of(4096, 2048, 128256),
+    "conv_block": conv_block_of(64),
+}
+
+# The same programs at sizes that a simulator can run.
+SMALL_GPU_KERNELS = {
+    "matmul": matmul_of(256, 256, 256),
+    "matmul_odd": matmul_of(131, 125, 67),
+    "matvec": matvec_of(256, 1024),
+    "softmax": softmax_of(32, 4096),
+    "add_layer_norm": add_layer_norm_of(32, 4096),
+    "gelu_mlp": gelu_mlp_of(128, 128, 256),
+    "swiglu_block": swiglu_block_of(16, 256, 512),
+    "attention": attention_of(attention, 2, 2, 256, 256, 128, fused=sdpa),
+    "causal_grouped_attention": attention_of(causal_grouped_attention, 4, 2, 256, 256, 128, 0.5, causal_sdpa),
+    "softcap_window_attention": attention_of(softcap_window_attention, 1, 1, 512, 512, 128, 192 / 512),
+    "decode_attention": attention_of(decode_attention, 8, 2, 1, 2048, 128, fused=sdpa),
+    "linear_cross_entropy": linear_cross_entropy_of(128, 128, 1000),
+    "conv_block": conv_block_of(1, 12),
 }
