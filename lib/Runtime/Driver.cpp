@@ -7,6 +7,8 @@
 #include "Luminal/Runtime/OS.h"
 #include "Vulkan/VulkanDriver.h"
 
+#include <charconv>
+
 namespace luminal::runtime {
 namespace {
 
@@ -82,6 +84,20 @@ Status Plan::verify() const {
                      std::to_string(i) + " " + fault};
   }
   return {};
+}
+
+std::optional<size_t> parseDeviceNumber(std::string_view name,
+                                        std::string_view driver) {
+  size_t colon = name.find(':'), number = 0;
+  if (name.substr(0, colon) != driver)
+    return std::nullopt;
+  if (colon == std::string_view::npos)
+    return number;
+  const char *end = name.data() + name.size();
+  auto [last, error] = std::from_chars(name.data() + colon + 1, end, number);
+  if (error != std::errc() || last != end)
+    return std::nullopt;
+  return number;
 }
 
 Result<Tensor> givenValue(const Constant &constant,

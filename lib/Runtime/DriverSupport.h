@@ -7,6 +7,10 @@
 
 namespace luminal::runtime {
 
+/// N if `name` is `DRIVER:N`, and 0 if it is `DRIVER`.
+std::optional<size_t> parseDeviceNumber(std::string_view name,
+                                        std::string_view driver);
+
 /// The value or the parameter of a constant that is not `Computed`.
 Result<Tensor> givenValue(const Constant &constant,
                           std::span<const Tensor> parameters);

@@ -1,9 +1,9 @@
 #include "Adapter.h"
 
+#include "../DriverSupport.h"
 #include "Luminal/Runtime/OS.h"
 
 #include <algorithm>
-#include <charconv>
 #include <mutex>
 
 namespace luminal::runtime::vulkan {
@@ -355,19 +355,10 @@ struct DeviceName {
 };
 
 std::optional<DeviceName> parseName(std::string_view name) {
-  size_t colon = name.find(':');
-  std::string_view driver = name.substr(0, colon);
-  if (driver != "vulkan" && driver != "metal")
-    return std::nullopt;
-  DeviceName parsed{driver == "metal"};
-  if (colon == std::string_view::npos)
-    return parsed;
-  const char *end = name.data() + name.size();
-  auto [last, error] =
-      std::from_chars(name.data() + colon + 1, end, parsed.index);
-  if (error != std::errc() || last != end)
-    return std::nullopt;
-  return parsed;
+  for (bool appleOnly : {false, true})
+    if (auto index = parseDeviceNumber(name, appleOnly ? "metal" : "vulkan"))
+      return DeviceName{appleOnly, *index};
+  return std::nullopt;
 }
 
 } // namespace
