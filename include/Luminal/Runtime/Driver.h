@@ -123,6 +123,9 @@ public:
   /// the constants that its runs read.
   virtual Result<std::unique_ptr<Program>>
   load(const Plan &plan, std::span<const Tensor> parameters = {}) = 0;
+  /// If the driver compiles kernels, has it compile the plan's side by side, so
+  /// that a later `load` finds them. That `load` reports any that failed.
+  virtual void compileAhead(const Plan &plan) {}
 };
 
 struct DeviceInfo {
