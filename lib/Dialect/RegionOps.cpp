@@ -196,7 +196,8 @@ std::optional<Workgroup> KernelOp::getWorkgroup() {
     return std::nullopt;
   Workgroup workgroup;
   for (auto [i, dimension] : llvm::enumerate(workgroup))
-    dimension = {(*getThreads())[i], (*getLanes())[i], (*getRuns())[i]};
+    dimension = {(*getThreads())[i], (*getLanes())[i], (*getRuns())[i],
+                 getSpans() ? (*getSpans())[i] : 1};
   return workgroup;
 }
 
@@ -205,11 +206,17 @@ void KernelOp::setWorkgroup(const Workgroup &workgroup) {
   setThreads(ArrayRef<int64_t>{x.threads, y.threads, z.threads});
   setLanes(ArrayRef<int64_t>{x.lanes, y.lanes, z.lanes});
   setRuns(ArrayRef<int64_t>{x.run, y.run, z.run});
+  if (x.span * y.span * z.span > 1)
+    setSpans(ArrayRef<int64_t>{x.span, y.span, z.span});
+  else
+    removeSpansAttr();
 }
 
 static LogicalResult verifyWorkgroup(KernelOp kernel) {
   std::array lists = {kernel.getThreads(), kernel.getLanes(), kernel.getRuns()};
-  if (llvm::count(lists, std::nullopt) == 3)
+  if (llvm::count(lists, std::nullopt) == 3 && !kernel.getSpans() &&
+      !kernel.getGroupMatrix() && !kernel.getPrefetched() &&
+      !kernel.getPersistent())
     return success();
   auto isValid = [](std::optional<ArrayRef<int64_t>> list) {
     return list && list->size() == 3 && llvm::all_of(*list, [](int64_t n) {
@@ -219,6 +226,8 @@ static LogicalResult verifyWorkgroup(KernelOp kernel) {
   if (!llvm::all_of(lists, isValid))
     return kernel.emitOpError("needs three powers of two up to 1024 in each of "
                               "threads, lanes and runs");
+  if (kernel.getSpans() && !isValid(kernel.getSpans()))
+    return kernel.emitOpError("needs three powers of two up to 1024 in spans");
   for (auto [threads, lanes] : llvm::zip(*lists[0], *lists[1]))
     if (lanes > threads)
       return kernel.emitOpError("has more lanes than threads");

@@ -331,6 +331,13 @@ LogicalResult ContiguousOp::verify() {
         llvm::any_of(*padding, [](int64_t n) { return n < 0 || n > 1024; }))
       return emitOpError("takes padding only in shared memory: a number from 0 "
                          "to 1024 for each digit of its tile");
+  if (getSwizzled() && (getMemory() != Memory::Shared || getPadding()))
+    return emitOpError("can be swizzled only in shared memory without padding");
+  if (std::optional<uint64_t> stages = getStages();
+      stages ? getMemory() != Memory::Shared || *stages < 1 || *stages > 8
+             : getBulk())
+    return emitOpError("needs from 1 to 8 stages, in shared memory, to be "
+                       "copied asynchronously");
   return success(succeeded(verifyTypes(*this)) &&
                  succeeded(verifyTile(*this, getTileAttr())));
 }

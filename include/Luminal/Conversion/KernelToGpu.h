@@ -5,6 +5,7 @@
 
 #include "Luminal/Dialect/Ops.h"
 #include "Luminal/Dialect/Target.h"
+#include "Luminal/Runtime/Driver.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::luminal {
@@ -18,7 +19,11 @@ struct GpuKernel {
   std::array<int64_t, 3> groups = {1, 1, 1};
   /// A multiple of the subgroup size, along x.
   int64_t threads = 1;
+  /// With each workgroup attribution, in their order, at the next multiple of
+  /// its `llvm.align`, or of 16 if it has none.
   int64_t sharedBytes = 0;
+  /// For each, the function takes an `!llvm.ptr` after its memrefs.
+  std::vector<::luminal::runtime::TensorMap> maps;
 };
 
 /// Loads the dialects that `lowerKernelToGpu` emits.
@@ -36,6 +41,8 @@ void loadGpuKernelDialects(MLIRContext &context);
 /// - An `scf.for` counts in `i32`, and may take no step.
 /// - Matrices are loaded from and stored to shared memory, at offsets and
 ///   strides that are multiples of 16 bytes.
+/// - Fragments and asynchronous copies are ops of the nvvm and llvm dialects.
+///   Only a target that describes them gets any.
 FailureOr<GpuKernel> lowerKernelToGpu(OpBuilder &builder, KernelOp kernel,
                                       StringRef name, const Target &target);
 

@@ -192,25 +192,38 @@ def Luminal_ContiguousOp : Luminal_Op<"contiguous",
     e-graph it offers to store the value in a memory. In a kernel it is a buffer
     that holds the digits of `tile`, laid out in that order.
 
+    In a GPU's shared memory, a `swizzled` tile permutes the pieces of 16 bytes
+    in each row, so that a column lies in different banks. A tile with `stages`
+    is a load that is copied asynchronously, into that many buffers in turn: by
+    all threads, or if `bulk` by the copy engine.
+
     - (C1) Only a term has a `tile` or a `memory`.
     - (C2) `padding` has a number from 0 to 1024 for each digit of `tile`: the
       unused elements after each of its steps. Only `shared` memory has it.
+    - (C3) Only `shared` memory is `swizzled`, and then has no `padding`.
+    - (C4) Only `shared` memory has `stages`, from 1 to 8. `bulk` needs them.
   }];
   let arguments = (ins Luminal_Value:$input, OptionalAttr<Luminal_TileAttr>:$tile,
                        OptionalAttr<Luminal_Memory>:$memory,
-                       OptionalAttr<DenseI64ArrayAttr>:$padding);
+                       OptionalAttr<DenseI64ArrayAttr>:$padding, UnitAttr:$swizzled,
+                       OptionalAttr<I64Attr>:$stages, UnitAttr:$bulk);
   let results = (outs Luminal_Value:$result);
   let builders = [
     OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input, "TileAttr":$tile,
                    "MemoryAttr":$memory), [{
       build($_builder, $_state, type, input, tile, memory, nullptr);
     }]>,
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input, "TileAttr":$tile,
+                   "MemoryAttr":$memory, "::mlir::DenseI64ArrayAttr":$padding), [{
+      build($_builder, $_state, type, input, tile, memory, padding, false, nullptr);
+    }]>,
     OpBuilder<(ins "::mlir::Value":$input, CArg<"TileAttr", "{}">:$tile,
                    CArg<"MemoryAttr", "{}">:$memory), [{
       build($_builder, $_state, input.getType(), input, tile, memory);
     }]>];
   let assemblyFormat = [{
-    $input (`tile` $tile^)? (`in` $memory^)? (`padding` $padding^)? attr-dict
+    $input (`tile` $tile^)? (`in` $memory^)? (`padding` $padding^)?
+    (`swizzled` $swizzled^)? (`stages` $stages^)? (`bulk` $bulk^)? attr-dict
     `:` type($result)
   }];
   let hasFolder = 1;

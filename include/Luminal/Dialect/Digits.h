@@ -52,6 +52,8 @@ struct ThreadDimension {
   /// How many of them lie in one subgroup.
   int64_t lanes = 1;
   int64_t run = 1;
+  /// How many turns the lanes of a subgroup take before the next subgroup's.
+  int64_t span = 1;
 };
 using Workgroup = std::array<ThreadDimension, 3>;
 

@@ -53,10 +53,16 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
 
     A kernel for a GPU gives its workgroup along x, y and z: the `threads`, how
     many of them are `lanes` of one subgroup, and the `runs` of successive steps
-    that each takes before the next thread's turn.
+    that each takes before the next thread's turn. `spans` counts the turns that
+    the lanes of one subgroup take before the next subgroup's, 1 by default.
+    With `group_matrix`, four subgroups use the matrix unit together. With
+    `prefetched`, its operands are read from shared memory one step ahead. With
+    `persistent`, only as many workgroups run as fit the device at once, and
+    each takes the steps of the `cores` loops in turn.
 
     - (C1) `threads`, `lanes` and `runs` come together. Each has three powers of
       two up to 1024, and no dimension has more lanes than threads.
+    - (C2) `spans` is like them. It and the last three flags need `threads`.
   }];
   let arguments = (ins Variadic<Luminal_Tensor>:$inputs, Luminal_AxesAttr:$axes,
                        UnitAttr:$at_load, UnitAttr:$shared_loops,
@@ -65,7 +71,10 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
                        OptionalAttr<DictArrayAttr>:$derivation,
                        OptionalAttr<DenseI64ArrayAttr>:$threads,
                        OptionalAttr<DenseI64ArrayAttr>:$lanes,
-                       OptionalAttr<DenseI64ArrayAttr>:$runs);
+                       OptionalAttr<DenseI64ArrayAttr>:$runs,
+                       OptionalAttr<DenseI64ArrayAttr>:$spans,
+                       UnitAttr:$group_matrix, UnitAttr:$prefetched,
+                       UnitAttr:$persistent);
   let builders = [
     OpBuilder<(ins "::mlir::Type":$result, "::mlir::ValueRange":$inputs,
         "AxesAttr":$axes, CArg<"bool", "false">:$at_load,
@@ -74,12 +83,22 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
         CArg<"::mlir::ArrayAttr", "{}">:$derivation), [{
       build($_builder, $_state, result, inputs, axes, at_load, shared_loops, rules,
             sources, narrowed, derivation, nullptr, nullptr, nullptr);
+    }]>,
+    OpBuilder<(ins "::mlir::Type":$result, "::mlir::ValueRange":$inputs,
+        "AxesAttr":$axes, "bool":$at_load, "bool":$shared_loops,
+        "::mlir::ArrayAttr":$rules, "::mlir::ArrayAttr":$sources, "bool":$narrowed,
+        "::mlir::ArrayAttr":$derivation, "::mlir::DenseI64ArrayAttr":$threads,
+        "::mlir::DenseI64ArrayAttr":$lanes, "::mlir::DenseI64ArrayAttr":$runs), [{
+      build($_builder, $_state, result, inputs, axes, at_load, shared_loops, rules,
+            sources, narrowed, derivation, threads, lanes, runs, nullptr);
     }]>];
   let results = (outs Luminal_Tensor:$result);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
     (`at_load` $at_load^)? `(` $inputs `)` `axes` `` $axes
-    (`threads` $threads^)? (`lanes` $lanes^)? (`runs` $runs^)?
+    (`threads` $threads^)? (`lanes` $lanes^)? (`runs` $runs^)? (`spans` $spans^)?
+    (`group_matrix` $group_matrix^)? (`prefetched` $prefetched^)?
+    (`persistent` $persistent^)?
     (`shared_loops` $shared_loops^)? (`narrowed` $narrowed^)? attr-dict
     `:` functional-type($inputs, $result) $bodyRegion
   }];
@@ -170,13 +189,15 @@ def Luminal_StoreOp : Luminal_Op<"store",
   let summary = "a term as a tensor";
   let description = [{
     Each point of the axes in the subscripts is written to its own element. In a
-    kernel, `tile` gives the outermost loops.
+    kernel, `tile` gives the outermost loops. On a GPU, a `staged` store passes
+    fragments through shared memory, so that each lane writes 16 bytes in a row.
   }];
   let arguments = (ins Luminal_TermType:$input, AffineMapAttr:$subscripts,
-                       OptionalAttr<Luminal_TileAttr>:$tile);
+                       OptionalAttr<Luminal_TileAttr>:$tile, UnitAttr:$staged);
   let results = (outs Luminal_Tensor:$result);
   let assemblyFormat = [{
-    $input `to` custom<Subscripts>($subscripts) (`tile` $tile^)? attr-dict
+    $input `to` custom<Subscripts>($subscripts) (`tile` $tile^)?
+    (`staged` $staged^)? attr-dict
     `:` qualified(type($input)) `->` type($result)
   }];
 }

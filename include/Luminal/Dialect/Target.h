@@ -55,6 +55,23 @@ struct Gpu {
   std::vector<MatrixShape> matrices;
   /// Multiply-adds that a core's matrix units do in a cycle.
   double matrixProductsPerCycle = 1024;
+
+  /// A fragment is a matrix that lies in the registers of a subgroup's lanes in
+  /// a known layout. If not 0, a subgroup adds the product of `16 x depth` and
+  /// `depth x 8` values of `f16` to a fragment of `f32`.
+  int64_t fragmentDepth = 0;
+  /// Whether the factors may be `bf16`, and `f32` rounded to 11 bits. The
+  /// latter changes results, so only the user sets it.
+  bool bf16Fragments = false, tf32Fragments = false;
+  /// If not 0, four subgroups can multiply together, straight from shared
+  /// memory, at this rate for a core.
+  double groupMatrixProductsPerCycle = 0;
+  /// Whether a thread can start a copy to shared memory and go on, and whether
+  /// a copy engine can fetch a whole tile.
+  bool asyncCopies = false, bulkCopies = false;
+  /// Whether arithmetic follows IEEE 754, as through LLVM, rather than only the
+  /// bounds that Vulkan promises.
+  bool exactArithmetic = false;
 };
 
 /// A description of a device. Rules read its numbers, never its name.

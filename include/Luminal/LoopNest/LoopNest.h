@@ -35,11 +35,29 @@ struct Buffer {
   bool holdsMatrix = false;
   /// Whether a thread's own tile is indexed by more than constants.
   bool isIndexed = false;
+  /// If it is swizzled, the elements in a row of each of the panels that its
+  /// last digit is cut into. Else 0.
+  int64_t panel = 0;
+  /// If it is copied asynchronously, how many copies of it there are, the load
+  /// that fills it, and whether the copy engine does. Else 0.
+  int64_t stages = 0;
+  const Statement *source = nullptr;
+  bool isBulk = false;
+  /// For sums in fragments that a repair takes in: the repair. They start from
+  /// its scaled accumulators, and then take their place.
+  const Statement *seed = nullptr;
 
   bool isShared() const { return memory == Memory::Shared; }
   /// How far one step of the digit at `position` moves.
   int64_t stride(size_t position) const;
   int64_t size() const { return shape.empty() ? 1 : shape[0] * stride(0); }
+  /// In bytes. A swizzle acts on addresses, so it must start with its period.
+  int64_t alignment() const { return panel ? 1024 : isBulk ? 128 : 16; }
+  /// Of one stage in shared memory.
+  int64_t bytes() const {
+    return llvm::divideCeilSigned(size() * elementBytes(element), alignment()) *
+           alignment();
+  }
 };
 
 /// An index in the variables of outer loops, or the least or greatest of
@@ -79,6 +97,10 @@ struct Loop {
   /// thread takes, and how many of those lie in a row. A serial loop is
   /// unrolled by its run. The dealt loops of a tile count their slots together.
   int64_t size = 1, slots = 1, run = 1;
+  /// If its masks hide nothing at some steps: those steps, and the tests that
+  /// then have a known result.
+  std::optional<StepRange> clear;
+  SmallVector<std::pair<const Statement *, bool>, 0> decided;
   /// For a dealt loop, the points of one of its steps.
   int64_t below = 1;
   /// Whether it runs beyond the extent too, in order to write zeros.
@@ -182,12 +204,19 @@ public:
   /// memory.
   int64_t matrixBatch = 1;
   int64_t sharedBytes = 0;
+  /// Whether its products are in fragments, and whether four subgroups compute
+  /// them together.
+  bool hasFragments = false, groupMatrix = false;
+  bool prefetched = false, persistent = false, stagedStore = false;
+  /// The subgroups beside `threads`, of which one starts the bulk copies.
+  int64_t producers = 0;
 
   std::string problem;
   Operation *culprit = nullptr;
 };
 
-/// The `f16` value that `factor` is, or that it widens. Else null.
+/// The 16-bit float that `factor` is or widens, or else `factor` if it is an
+/// `f32`. Else null.
 Value matrixOperand(Value factor);
 
 /// Whether `op`, a reduction or a scan, adds.

@@ -36,11 +36,39 @@ struct SpirvKernel {
   uint32_t sharedBytes = 0;
 };
 
+/// How the copy engine sees an operand. Axes are listed innermost first, and
+/// what lies beyond `sizes` reads as zero.
+struct TensorMap {
+  /// A position among the launch's operands, and the bytes to skip of it.
+  uint32_t operand = 0;
+  uint64_t offset = 0;
+  uint32_t elementBytes = 2;
+  std::vector<uint64_t> sizes;
+  /// In bytes, for each axis but the first.
+  std::vector<uint64_t> strides;
+  /// The sizes of what one copy fetches.
+  std::vector<uint32_t> box;
+  /// 0, 32, 64 or 128.
+  uint32_t swizzleBytes = 0;
+};
+
+/// A kernel for CUDA. Its parameters are the address of each operand, which is
+/// a multiple of 16, and then each of the `maps` by value.
+struct CudaKernel {
+  /// A module whose one entry point has the kernel's name.
+  std::string ptx;
+  std::array<uint32_t, 3> groups = {1, 1, 1};
+  uint32_t threads = 1;
+  /// All of it is dynamic.
+  uint32_t sharedBytes = 0;
+  std::vector<TensorMap> maps;
+};
+
 /// Code whose tasks are independent, so that they may run in any order.
 struct Kernel {
   std::string name;
-  /// The code in the driver's own form. On the CPU it is a `CpuFunction`, and
-  /// with Vulkan a `SpirvKernel`.
+  /// The code in the driver's own form. On the CPU it is a `CpuFunction`, with
+  /// Vulkan a `SpirvKernel` and with CUDA a `CudaKernel`.
   std::shared_ptr<const void> code;
   int64_t tasks = 1;
   /// How many tasks a thread takes at once.

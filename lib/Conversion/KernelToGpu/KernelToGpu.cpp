@@ -308,15 +308,16 @@ static std::array<int64_t, 3> gridFor(int64_t groups,
   return {divideCeilSigned(groups, y * z), y, z};
 }
 
-void luminal::loadGpuKernelDialects(MLIRContext &context) {
+void mlir::luminal::loadGpuKernelDialects(MLIRContext &context) {
   context.loadDialect<arith::ArithDialect, gpu::GPUDialect, math::MathDialect,
                       memref::MemRefDialect, scf::SCFDialect,
                       vector::VectorDialect>();
 }
 
-FailureOr<GpuKernel> luminal::lowerKernelToGpu(OpBuilder &builder,
-                                               KernelOp kernel, StringRef name,
-                                               const Target &target) {
+FailureOr<GpuKernel> mlir::luminal::lowerKernelToGpu(OpBuilder &builder,
+                                                     KernelOp kernel,
+                                                     StringRef name,
+                                                     const Target &target) {
   if (!target.gpu)
     return kernel.emitOpError("cannot be lowered to the gpu dialect for ")
            << target.name << ", which is no GPU";
