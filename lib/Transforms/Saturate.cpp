@@ -31,9 +31,11 @@ SmallVector<RuleInfo> luminal::listRules() {
   for (const auto &rule : rewriteRules())
     all.push_back(rule->info);
   using namespace permit;
-  all.append({kInline, kRecompute, kTile, kReorder, kShareLoops, kThrough,
-              kNarrow, kUnroll, kVectorize, kParallelize, kThreads,
-              kReduceThreads, kPad, kMatrix});
+  all.append({kInline,  kRecompute,     kTile,   kReorder,   kShareLoops,
+              kThrough, kNarrow,        kUnroll, kVectorize, kParallelize,
+              kThreads, kReduceThreads, kPad,    kMatrix,    kGroupMatrix,
+              kSwizzle, kPipeline,      kBulk,   kPrefetch,  kPersist,
+              kRestage, kAlign,         kStack});
   return all;
 }
 

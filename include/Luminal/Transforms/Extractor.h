@@ -80,6 +80,11 @@ public:
   /// The program as it was written, cut wherever fusing would repeat work.
   Candidate start();
   Candidate replay(const Choices &choices);
+  /// The program of `base`, with each kernel scheduled anew by `knobs` and by
+  /// defaults. A knob is a question's name with its subject, as in `columns0`,
+  /// or without one for all subjects. It is an error if a knob is not on offer.
+  llvm::Expected<Candidate> withKnobs(const Choices &base,
+                                      const Choices &knobs);
   Outline outline(const Choices &choices);
   /// Any program of the e-graph.
   Candidate random(std::mt19937_64 &random);

@@ -120,6 +120,33 @@ constexpr RuleInfo kPad{
 constexpr RuleInfo kMatrix{
     "matrix-unit",
     "A tile of sums of products is computed by the matrix unit."};
+constexpr RuleInfo kGroupMatrix{"group-matrix",
+                                "Several subgroups use the matrix unit "
+                                "together, straight from shared memory."};
+constexpr RuleInfo kSwizzle{"swizzle-shared",
+                            "A tile in shared memory has its rows permuted, so "
+                            "that a column lies in different banks."};
+constexpr RuleInfo kPipeline{"pipeline-copies",
+                             "A tile is copied to shared memory in the "
+                             "background, some steps ahead of its use."};
+constexpr RuleInfo kBulk{
+    "bulk-copy",
+    "The copy engine fetches a whole tile, in place of the threads."};
+constexpr RuleInfo kPrefetch{"prefetch-fragments",
+                             "The factors of the matrix unit are read from "
+                             "shared memory one step ahead."};
+constexpr RuleInfo kPersist{"persist-workgroups",
+                            "A workgroup stays on its core and takes one tile "
+                            "of the result after another."};
+constexpr RuleInfo kRestage{"stage-store",
+                            "Fragments pass through shared memory, so that "
+                            "each lane stores a whole vector."};
+constexpr RuleInfo kAlign{"align-rows",
+                          "A copy of a tensor has zeros after each row, so "
+                          "that all rows start at whole vectors."};
+constexpr RuleInfo kStack{"stack-partials",
+                          "The partial results of several reductions are "
+                          "stored by one kernel, in one tensor."};
 } // namespace permit
 
 } // namespace mlir::luminal
