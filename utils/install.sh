@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # usage: utils/install.sh build|test|lint|peers...
 # Installs what is missing of those groups: system packages with apt, and
-# Python packages and the tests' Vulkan device into $VENV. With MLIR_DIR set,
-# MLIR and clang are left out.
+# Python packages and the tests' Vulkan device and ptxas into $VENV. With
+# MLIR_DIR set, MLIR and clang are left out.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 venv=${VENV:-$here/../.venv}
@@ -102,21 +102,31 @@ conda_create() {
   "$venv/bin/python" "$here/install_conda.py" "$@"
 }
 
-# In the layout that utils/with_vulkan.py expects.
-install_vulkan_tools() {
-  local list=$here/requirements/vulkan.txt prefix=$venv/vulkan
-  local stamp=$prefix/luminal-vulkan.txt
+# usage: install_conda_tools NAME
+# Makes $venv/NAME of requirements/NAME.txt, and has export_NAME finish it.
+install_conda_tools() {
+  local list=$here/requirements/$1.txt prefix=$venv/$1
+  local stamp=$prefix/luminal-$1.txt
   cmp -s "$list" "$stamp" && return
-  echo "Installing the conda-forge packages of utils/requirements/vulkan.txt into $prefix"
+  echo "Installing the conda-forge packages of utils/requirements/$1.txt into $prefix"
   rm -rf "$prefix"
   conda_create "$prefix" $(grep -v '^#' "$list") ||
     fail "cannot get the packages of $list from conda-forge"
-  # Only these may stand in for the system's own programs and libraries.
+  # Only what is exported may stand in for the system's own programs and libraries.
   mkdir -p "$prefix"/exported/{bin,lib}
-  ln -s "$prefix"/bin/spirv-* "$prefix/exported/bin"
-  ln -s "$prefix"/lib/lib{stdc++.so.6,vulkan.so.1,VkLayer_khronos_validation.so} "$prefix/exported/lib"
-  ln -s "$prefix"/share/vulkan/icd.d/lvp_icd.*json "$prefix/lavapipe.json"
+  "export_$1" "$prefix"
   cp "$list" "$stamp"
+}
+
+# In the layout that utils/with_vulkan.py expects.
+export_vulkan() {
+  ln -s "$1"/bin/spirv-* "$1/exported/bin"
+  ln -s "$1"/lib/lib{stdc++.so.6,vulkan.so.1,VkLayer_khronos_validation.so} "$1/exported/lib"
+  ln -s "$1"/share/vulkan/icd.d/lvp_icd.*json "$1/lavapipe.json"
+}
+
+export_cuda() {
+  ln -s "$1"/bin/{ptxas,nvdisasm} "$1/exported/bin"
 }
 
 system=()
@@ -146,4 +156,8 @@ install_system_packages "${system[@]}"
 for list in ${python[@]+"${python[@]}"}; do
   install_python_packages "$list"
 done
-[[ " $* " != *" test "* ]] || install_vulkan_tools
+if [[ " $* " == *" test "* ]]; then
+  install_conda_tools vulkan
+  # NVIDIA has no tools for macOS.
+  [ "$(uname)" != Linux ] || install_conda_tools cuda
+fi

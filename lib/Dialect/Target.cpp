@@ -1,6 +1,7 @@
 #include "Luminal/Dialect/Target.h"
 
 #include "GpuTargets.h"
+#include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/OS.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -117,13 +118,16 @@ static Expected<Target> describeByName(StringRef name) {
   StringRef rest = name;
   if (rest.consume_front("@"))
     return readTarget(rest);
-  if (StringRef kind = name.split(':').first;
-      kind == "vulkan" || kind == "metal")
+  StringRef kind = name.split(':').first;
+  if (kind == "vulkan" || kind == "metal")
     return describeGpu(name);
+  if (kind == "cuda" || kind == "rocm")
+    return describeLlvmGpu(name);
   if (name != "cpu" && !rest.consume_front("cpu:"))
     return createStringError(
         "target '" + name +
-        "' is not available: use cpu, cpu:PROCESSOR, vulkan, metal or @FILE");
+        "' is not available: use cpu, cpu:PROCESSOR, cuda, cuda:sm_NN, "
+        "rocm:gfxNNN, vulkan, metal or @FILE");
   Expected<Target> target =
       name == "cpu" ? describeHost() : describeProcessor(rest);
   if (target)
@@ -135,7 +139,11 @@ Expected<Target> Target::lookup(StringRef name, int64_t threads) {
   if (threads < 0 || threads > kMaxCores)
     return createStringError("the number of threads must be from 1 to " +
                              llvm::Twine(kMaxCores));
+  bool wantsTf32 = !name.starts_with("@") && name.consume_back(kTf32Suffix);
   Expected<Target> target = describeByName(name);
+  if (target && wantsTf32)
+    if (llvm::Error error = allowTf32(*target))
+      return error;
   if (target && threads && !target->gpu)
     target->cores = threads;
   return target;
@@ -172,8 +180,7 @@ static void visitNumbers(Gpu &gpu, Visitor visit) {
   visit("grid_groups_x", gpu.gridGroups[0], 1, INT32_MAX);
   visit("grid_groups_y", gpu.gridGroups[1], 1, INT32_MAX);
   visit("grid_groups_z", gpu.gridGroups[2], 1, INT32_MAX);
-  // An index into a buffer has 32 bits.
-  visit("buffer_bytes", gpu.bufferBytes, 1024, UINT32_MAX);
+  visit("buffer_bytes", gpu.bufferBytes, 1024, kMostBufferBytes);
   visit("buffers", gpu.buffers, 4, INT32_MAX);
   visit("has_f64", gpu.hasF64);
   visit("has_i64", gpu.hasI64);
@@ -191,6 +198,18 @@ static void visitNumbers(Gpu &gpu, Visitor visit) {
   visit("matrix_products_per_cycle", gpu.matrixProductsPerCycle, 0.01, 1e6);
 }
 
+/// What only a GPU with a triple has. Each may be left out.
+template <typename Visitor>
+static void visitExtensions(Gpu &gpu, Visitor visit) {
+  visit("fragment_depth", gpu.fragmentDepth, 0, 16);
+  visit("bf16_fragments", gpu.bf16Fragments);
+  visit("tf32_fragments", gpu.tf32Fragments);
+  visit("group_matrix_products_per_cycle", gpu.groupMatrixProductsPerCycle, 0, 1e6);
+  visit("async_copies", gpu.asyncCopies);
+  visit("bulk_copies", gpu.bulkCopies);
+  visit("exact_arithmetic", gpu.exactArithmetic);
+}
+
 template <typename Visitor>
 static void visitNumbers(MatrixShape &shape, Visitor visit) {
   visit("m", shape.m, 8, 64);
@@ -199,13 +218,14 @@ static void visitNumbers(MatrixShape &shape, Visitor visit) {
 }
 
 template <typename Visitor>
-static void visitTexts(Target &target, Visitor visit) {
+static void visitTexts(Target &target, bool hasTriple, Visitor visit) {
   visit("name", target.name);
-  if (target.gpu)
-    return;
-  visit("triple", target.triple);
-  visit("processor", target.processor);
-  visit("features", target.features);
+  if (!target.gpu || hasTriple) {
+    visit("triple", target.triple);
+    visit("processor", target.processor);
+  }
+  if (!target.gpu)
+    visit("features", target.features);
 }
 
 std::string Target::toJson() const {
@@ -218,7 +238,7 @@ std::string Target::toJson() const {
   };
   out.object([&] {
     out.attribute("version", kFormatVersion);
-    visitTexts(copy, write);
+    visitTexts(copy, !triple.empty(), write);
     visitNumbers(copy, write);
     out.attributeArray("caches", [&] {
       for (CacheLevel &level : copy.caches)
@@ -230,6 +250,7 @@ std::string Target::toJson() const {
     if (copy.gpu)
       out.attributeObject("gpu", [&] {
         visitNumbers(*copy.gpu, write);
+if (!triple.empty()) visitExtensions(*copy.gpu, write);
         out.attributeArray("matrices", [&] {
           for (MatrixShape &shape : copy.gpu->matrices)
             out.object([&] { visitNumbers(shape, write); });
@@ -351,6 +372,10 @@ static void readGpu(json::Value &value, Gpu &gpu, std::string &fault) {
   if (!object)
     return read.fail("has a value of the wrong type for 'gpu'");
   visitNumbers(gpu, read);
+  visitExtensions(gpu, [&](StringRef key, auto &field, auto... range) {
+    if (object->get(key))
+      read(key, field, range...);
+  });
   read.eachOf("matrices", 0, 16, "shapes", [&](MemberReader &readShape) {
     visitNumbers(gpu.matrices.emplace_back(), readShape);
   });
@@ -368,7 +393,7 @@ static void readMembers(json::Object &object, Target &target,
   if (json::Value *gpu = object.get("gpu"))
     readGpu(*gpu, target.gpu.emplace(), fault);
   object.erase("gpu");
-  visitTexts(target, read);
+  visitTexts(target, object.get("triple") != nullptr, read);
   visitNumbers(target, read);
   read.eachOf("caches", 1, 8, "levels", [&](MemberReader &readLevel) {
     visitNumbers(target.caches.emplace_back(), readLevel);
@@ -379,6 +404,7 @@ static void readMembers(json::Object &object, Target &target,
     return;
   read.fail(target.gpu ? findGpuFault(target, *target.gpu)
                        : findCpuFault(target));
+ if (target.gpu) read.fail(findBackEndFault(target));
   if (!llvm::isPowerOf2_64(target.vectorBytes) ||
       !llvm::isPowerOf2_64(target.lineBytes))
     read.fail("needs powers of two for 'vector_bytes' and 'line_bytes'");

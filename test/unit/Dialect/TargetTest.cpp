@@ -39,7 +39,7 @@ TEST(Target, TheHostHasTheUsableCpusUnlessTold) {
 
 TEST(Target, ReadsWhatItWrote) {
   for (StringRef name : {"cpu", "cpu:x86-64-v4", "cpu:aarch64", "vulkan",
-                         "vulkan:portable", "vulkan:h100", "metal"}) {
+                         "vulkan:portable", "vulkan:h100", "metal", "cuda:sm_75", "cuda:sm_80+tf32", "cuda:sm_86", "cuda:sm_89", "cuda:sm_90", "cuda:sm_90a", "rocm:gfx942", "rocm:gfx1100"}) {
     std::string text = lookup(name).toJson();
     EXPECT_EQ(llvm::cantFail(Target::fromJson(text)).toJson(), text);
   }
@@ -52,8 +52,11 @@ TEST(Target, ThreadsLeaveAGpuAsItIs) {
 TEST(Target, BadNames) {
   EXPECT_THAT(errorOf(Target::lookup("vulkan:abacus")),
               HasSubstr("unknown GPU 'vulkan:abacus'"));
-  EXPECT_THAT(errorOf(Target::lookup("cuda:sm_90a")),
-              HasSubstr("target 'cuda:sm_90a' is not available"));
+  EXPECT_THAT(errorOf(Target::lookup("cuda:sm_70")),
+              HasSubstr("target 'cuda:sm_70' is not available: use cuda:sm_75"));
+  EXPECT_THAT(errorOf(Target::lookup("rocm")), HasSubstr("use rocm:gfx942"));
+  for (StringRef name : {"cuda:sm_75+tf32", "cpu+tf32", "vulkan:h100+tf32"})
+    EXPECT_THAT(errorOf(Target::lookup(name)), HasSubstr("has no TF32"));
   EXPECT_THAT(errorOf(Target::lookup("cpu:i386")),
               HasSubstr("unknown processor 'i386'"));
   EXPECT_THAT(errorOf(Target::lookup("cpu:")), HasSubstr("unknown processor"));
@@ -84,8 +87,32 @@ TEST(Target, BadGpuDescriptions) {
       {"\"m\": 16", "\"m\": 12", "needs 'matrices' whose sizes"},
       {"\"matrices\": [", "\"matrices\": [1, ", "from 0 to 16 shapes"},
       {"\"gpu\": {", "\"gpu\": 1, \"x\": {", "wrong type for 'gpu'"},
-      {"\"banks\"", "\"x\": 1, \"banks\"", "unknown key 'x'"}};
+      {"\"banks\"", "\"x\": 1, \"banks\"", "unknown key 'x'"},
+      {"4294967295", "4294967296", "'buffer_bytes' from 1024 to 4294967295"},
+      {"\"banks\"", "\"async_copies\": true, \"banks\"", "which SPIR-V lacks"}};
   expectErrors("vulkan:h100", edits);
+}
+
+TEST(Target, DescriptionsStayWithinTheirProcessor) {
+  const std::array<std::string, 3> edits[] = {
+      {"nvptx64", "nvptx", "needs the 'triple' nvptx64-nvidia-cuda or"},
+      {"\"sm_90a", "\"gfx942", "names a 'processor'"},
+      {"\"sm_90a", "\"sm_90", "'group_matrix_products_per_cycle' that sm_90 lacks"},
+      {"\"sm_90a", "\"sm_75", "'fragment_depth' that sm_75 lacks"},
+      {"\"subgroup_size\": 32", "\"subgroup_size\": 64", "of 32 for sm_90a"},
+      {"\"buffers\": 256", "\"buffers\": 600", "at most 256 'buffers'"},
+      {"\"bulk_copies\": true", "\"bulk_copies\": 1", "wrong type"}};
+  expectErrors("cuda:sm_90a", edits);
+}
+
+TEST(Target, Tf32IsOnlyOnRequest) {
+  EXPECT_FALSE(lookup("cuda:sm_90a").gpu.value().tf32Fragments);
+  EXPECT_TRUE(lookup("cuda:sm_90a+tf32").gpu.value().tf32Fragments);
+}
+
+TEST(Target, SpirvDescriptionsLeaveOutWhatOnlyOthersHave) {
+  EXPECT_THAT(lookup("vulkan:h100").toJson(),
+              testing::Not(testing::AnyOf(HasSubstr("triple"), HasSubstr("fragment"))));
 }
 
 TEST(Target, BadDescriptions) {

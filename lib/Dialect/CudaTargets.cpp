@@ -1,0 +1,142 @@
+// Descriptions of NVIDIA's GPUs. Limits are those of the compute capability,
+// and speeds those of one common card that has it.
+
+#include "GpuTargets.h"
+#include "Luminal/Dialect/TargetKind.h"
+
+using namespace mlir::luminal;
+using llvm::StringRef;
+
+/// What a tiny kernel takes in a graph.
+static constexpr double kLaunchNanoseconds = 800;
+
+static void setChip(Target &target, StringRef processor, int64_t cores,
+                    double gigahertz, double gigabytesPerSecond) {
+  target.name = ("cuda:" + processor).str();
+  target.processor = processor;
+  target.cores = cores;
+  target.gigahertz = gigahertz;
+  target.memoryBytesPerCycle =
+      gigabytesPerSecond / gigahertz / static_cast<double>(cores);
+  target.launchCycles = gigahertz * kLaunchNanoseconds;
+}
+
+/// From sm_80 on, the driver keeps 1 KiB of each workgroup for itself.
+static void setSharedBytes(Gpu &gpu, int64_t coreBytes) {
+  gpu.coreSharedBytes = coreBytes;
+  gpu.groupSharedBytes = coreBytes - 1024;
+}
+
+/// A T4.
+static Target describeSm75() {
+  Target target{.triple = kCudaTriple.str(),
+                .vectorBytes = 16,
+                .vectorRegisters = 255,
+                .arithmeticUnits = 2,
+                .loadUnits = 0.5,
+                .issueWidth = 4,
+                .arithmeticLatency = 4,
+                .lineBytes = 128,
+                .caches = {{96 << 10, 64, false}, {4 << 20, 24, true}},
+                .gpu = Gpu{.groupSharedBytes = 64 << 10,
+                           .gridGroups = {INT32_MAX, 65535, 65535},
+                           .bufferBytes = kMostBufferBytes,
+                           .buffers = kMostAddresses,
+                           .hasF64 = true,
+                           .coreThreads = 1024,
+                           .coreGroups = 16,
+                           .coreSharedBytes = 64 << 10,
+                           .matrixProductsPerCycle = 512,
+                           .fragmentDepth = 8,
+                           .exactArithmetic = true}};
+  setChip(target, "sm_75", 40, 1.59, 290);
+  return target;
+}
+
+/// An A100 with 80 GB.
+static Target describeSm80() {
+  Target target = describeSm75();
+  setChip(target, "sm_80", 108, 1.41, 1800);
+  target.loadUnits = 1;
+  target.caches = {{192 << 10, 64, false}, {40 << 20, 24, true}};
+  Gpu &gpu = *target.gpu;
+  setSharedBytes(gpu, 164 << 10);
+  gpu.coreThreads = 2048;
+  gpu.coreGroups = 32;
+  gpu.matrixProductsPerCycle = 1024;
+  gpu.fragmentDepth = 16;
+  gpu.bf16Fragments = gpu.asyncCopies = true;
+  return target;
+}
+
+/// An A10.
+static Target describeSm86() {
+  Target target = describeSm80();
+  setChip(target, "sm_86", 72, 1.7, 540);
+  target.arithmeticUnits = 4;
+  target.caches = {{128 << 10, 64, false}, {6 << 20, 24, true}};
+  Gpu &gpu = *target.gpu;
+  setSharedBytes(gpu, 100 << 10);
+  gpu.coreThreads = 1536;
+  gpu.coreGroups = 16;
+  gpu.matrixProductsPerCycle = 512;
+  return target;
+}
+
+/// An L40S.
+static Target describeSm89() {
+  Target target = describeSm86();
+  setChip(target, "sm_89", 142, 2.52, 780);
+  target.caches.back().bytes = 96 << 20;
+  target.gpu->coreGroups = 24;
+  return target;
+}
+
+/// An H100 SXM, with only the instructions that later GPUs have too.
+static Target describeSm90() {
+  Target target = describeSm80();
+  setChip(target, "sm_90", 132, 1.75, 3000);
+  target.arithmeticUnits = 4;
+  target.caches = {{256 << 10, 64, false}, {50 << 20, 24, true}};
+  setSharedBytes(*target.gpu, 228 << 10);
+  target.gpu->matrixProductsPerCycle = 1280;
+  return target;
+}
+
+/// The same card with all its instructions.
+static Target describeSm90a() {
+  Target target = describeSm90();
+  target.name += "a";
+  target.processor += "a";
+  target.gpu->groupMatrixProductsPerCycle = 2048;
+  target.gpu->bulkCopies = true;
+  return target;
+}
+
+std::vector<Target> mlir::luminal::listCudaTargets() {
+  return {describeSm75(), describeSm80(), describeSm86(),
+          describeSm89(), describeSm90(), describeSm90a()};
+}
+
+int64_t mlir::luminal::computeCapability(const Target &target) {
+  int64_t number = 0;
+  StringRef(target.processor).substr(3, 2).getAsInteger(10, number);
+  return number;
+}
+
+int64_t mlir::luminal::ptxVersion(const Target &target) {
+  if (target.processor == "sm_90a")
+    return 80;
+  int64_t capability = computeCapability(target);
+  // sm_75 is older than `ldmatrix`.
+  return capability >= 89 ? 78 : capability >= 86 ? 71 : capability >= 80 ? 70 : 65;
+}
+
+llvm::Error mlir::luminal::allowTf32(Target &target) {
+  if (!target.gpu || !target.gpu->bf16Fragments)
+    return llvm::createStringError("'" + target.name +
+                                   "' has no TF32: that takes cuda:sm_80 or later");
+  if (!std::exchange(target.gpu->tf32Fragments, true))
+    target.name += kTf32Suffix;
+  return llvm::Error::success();
+}
