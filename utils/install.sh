@@ -159,5 +159,5 @@ done
 if [[ " $* " == *" test "* ]]; then
   install_conda_tools vulkan
   # NVIDIA has no tools for macOS.
-  [ "$(uname)" != Linux ] || install_conda_tools cuda
+  [[ $OSTYPE != linux* ]] || install_conda_tools cuda
 fi

@@ -3,12 +3,18 @@
 
 #include "GpuTargets.h"
 #include "Luminal/Dialect/TargetKind.h"
+#include "Luminal/Runtime/Cuda.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
 
 using namespace mlir::luminal;
 using llvm::StringRef;
+namespace runtime = ::luminal::runtime;
 
 /// What a tiny kernel takes in a graph.
 static constexpr double kLaunchNanoseconds = 800;
+/// The share of a memory's peak rate that a copy reaches.
+static constexpr double kReachedBandwidth = 0.9;
 
 static void setChip(Target &target, StringRef processor, int64_t cores,
                     double gigahertz, double gigabytesPerSecond) {
@@ -118,6 +124,50 @@ std::vector<Target> mlir::luminal::listCudaTargets() {
           describeSm89(), describeSm90(), describeSm90a()};
 }
 
+llvm::Expected<Target> mlir::luminal::describeCudaCard(StringRef device) {
+  auto facts = runtime::describeCudaDevice(device);
+  if (!facts)
+    return llvm::createStringError(llvm::Twine(facts.error().message));
+  std::optional<Target> newest;
+  for (const Target &target : listCudaTargets())
+    if (suitsCapability(target, facts->major * 10 + facts->minor))
+      newest = target;
+  if (!newest)
+    return llvm::createStringError(llvm::formatv(
+        "device '{0}' has compute capability {1}.{2}, and Luminal needs 7.5",
+        device, facts->major, facts->minor));
+  Target target = *newest;
+  // The peak clock is rarely held under load, so the model's own stays.
+  double peakGigabytes =
+      1e-6 * facts->memoryKilohertz * facts->memoryBusBits / 4;
+  setChip(target, newest->processor, facts->cores, newest->gigahertz,
+          peakGigabytes > 0
+              ? kReachedBandwidth * peakGigabytes
+              : newest->memoryBytesPerCycle * newest->gigahertz * facts->cores);
+  target.launchCycles = newest->launchCycles;
+  // The name is part of each cache key.
+  target.name = llvm::json::isUTF8(facts->name)
+                    ? facts->name
+                    : llvm::json::fixUTF8(facts->name);
+  if (facts->l2Bytes)
+    target.caches.back().bytes = facts->l2Bytes;
+  Gpu &gpu = *target.gpu;
+  gpu.groupThreads = std::min<int64_t>(gpu.groupThreads, facts->groupThreads);
+  gpu.groupSharedBytes = facts->groupSharedBytes;
+  llvm::copy(facts->gridGroups, gpu.gridGroups.begin());
+  gpu.coreThreads = facts->coreThreads;
+  gpu.coreGroups = facts->coreGroups;
+  gpu.coreRegisters = facts->coreRegisters;
+  gpu.coreSharedBytes = facts->coreSharedBytes;
+  return target;
+}
+
+bool mlir::luminal::suitsCapability(const Target &target, int64_t capability) {
+  return StringRef(target.processor).ends_with("a")
+             ? capability == computeCapability(target)
+             : capability >= computeCapability(target);
+}
+
 int64_t mlir::luminal::computeCapability(const Target &target) {
   int64_t number = 0;
   StringRef(target.processor).substr(3, 2).getAsInteger(10, number);
@@ -128,14 +178,14 @@ int64_t mlir::luminal::ptxVersion(const Target &target) {
   if (target.processor == "sm_90a")
     return 80;
   int64_t capability = computeCapability(target);
-  // sm_75 is older than `ldmatrix`.
-  return capability >= 89 ? 78 : capability >= 86 ? 71 : capability >= 80 ? 70 : 65;
+  // sm_75 is older than its `ldmatrix` and `tanh`.
+  return capability >= 89 ? 78 : capability >= 86 ? 71 : 70;
 }
 
 llvm::Error mlir::luminal::allowTf32(Target &target) {
   if (!target.gpu || !target.gpu->bf16Fragments)
-    return llvm::createStringError("'" + target.name +
-                                   "' has no TF32: that takes cuda:sm_80 or later");
+    return llvm::createStringError(
+        "'" + target.name + "' has no TF32: that takes cuda:sm_80 or later");
   if (!std::exchange(target.gpu->tf32Fragments, true))
     target.name += kTf32Suffix;
   return llvm::Error::success();

@@ -20,6 +20,8 @@ llvm::Expected<Target> describeGpu(llvm::StringRef name);
 
 /// For a name that begins with `cuda` or `rocm`.
 llvm::Expected<Target> describeLlvmGpu(llvm::StringRef name);
+/// The card that is present as `cuda` or `cuda:N`.
+llvm::Expected<Target> describeCudaCard(llvm::StringRef device);
 /// One for each processor, from the oldest on.
 std::vector<Target> listCudaTargets();
 std::vector<Target> listRocmTargets();

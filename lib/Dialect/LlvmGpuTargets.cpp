@@ -2,6 +2,7 @@
 
 #include "GpuTargets.h"
 #include "Luminal/Dialect/TargetKind.h"
+#include "Luminal/Runtime/Cuda.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir::luminal;
@@ -16,6 +17,14 @@ TargetKind mlir::luminal::kindOf(const Target &target) {
 }
 
 llvm::Expected<Target> mlir::luminal::describeLlvmGpu(StringRef name) {
+  if (::luminal::runtime::isCudaDeviceName(name)) {
+    llvm::Expected<Target> card = describeCudaCard(name);
+    if (card)
+      return card;
+    return llvm::createStringError(
+        toString(card.takeError()) +
+        "; a target such as cuda:sm_80 needs no card");
+  }
   std::vector<Target> known =
       name.starts_with("cuda") ? listCudaTargets() : listRocmTargets();
   std::vector<std::string> names;
@@ -24,9 +33,8 @@ llvm::Expected<Target> mlir::luminal::describeLlvmGpu(StringRef name) {
       return target;
     names.push_back(target.name);
   }
-  return llvm::createStringError("target '" + name +
-                                 "' is not available: use " +
-                                 llvm::join(names, ", "));
+  return llvm::createStringError(
+      "target '" + name + "' is not available: use " + llvm::join(names, ", "));
 }
 
 /// The key of something in `gpu` that the code generator of `chip` lacks.
@@ -79,7 +87,8 @@ std::string mlir::luminal::findBackEndFault(const Target &target) {
   if (!gpu.exactArithmetic || !gpu.matrices.empty() ||
       gpu.buffers > kMostAddresses)
     return "needs 'exact_arithmetic', no 'matrices' and at most " +
-           std::to_string(kMostAddresses) + " 'buffers' for " + target.processor;
+           std::to_string(kMostAddresses) + " 'buffers' for " +
+           target.processor;
   // A card of a later generation may have more than its processor's own.
   if (kindOf(target) == TargetKind::Rocm &&
       gpu.groupSharedBytes > chip->gpu->groupSharedBytes)

@@ -204,7 +204,8 @@ static void visitExtensions(Gpu &gpu, Visitor visit) {
   visit("fragment_depth", gpu.fragmentDepth, 0, 16);
   visit("bf16_fragments", gpu.bf16Fragments);
   visit("tf32_fragments", gpu.tf32Fragments);
-  visit("group_matrix_products_per_cycle", gpu.groupMatrixProductsPerCycle, 0, 1e6);
+  visit("group_matrix_products_per_cycle", gpu.groupMatrixProductsPerCycle, 0,
+        1e6);
   visit("async_copies", gpu.asyncCopies);
   visit("bulk_copies", gpu.bulkCopies);
   visit("exact_arithmetic", gpu.exactArithmetic);
@@ -250,7 +251,8 @@ std::string Target::toJson() const {
     if (copy.gpu)
       out.attributeObject("gpu", [&] {
         visitNumbers(*copy.gpu, write);
-if (!triple.empty()) visitExtensions(*copy.gpu, write);
+        if (!triple.empty())
+          visitExtensions(*copy.gpu, write);
         out.attributeArray("matrices", [&] {
           for (MatrixShape &shape : copy.gpu->matrices)
             out.object([&] { visitNumbers(shape, write); });
@@ -404,7 +406,8 @@ static void readMembers(json::Object &object, Target &target,
     return;
   read.fail(target.gpu ? findGpuFault(target, *target.gpu)
                        : findCpuFault(target));
- if (target.gpu) read.fail(findBackEndFault(target));
+  if (target.gpu)
+    read.fail(findBackEndFault(target));
   if (!llvm::isPowerOf2_64(target.vectorBytes) ||
       !llvm::isPowerOf2_64(target.lineBytes))
     read.fail("needs powers of two for 'vector_bytes' and 'line_bytes'");

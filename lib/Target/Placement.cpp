@@ -1,5 +1,7 @@
 #include "Luminal/Target/Placement.h"
 
+#include "Luminal/Dialect/TargetKind.h"
+#include "Luminal/Runtime/Cuda.h"
 #include "Luminal/Runtime/Vulkan.h"
 #include "Luminal/Target/CpuCompiler.h"
 
@@ -7,21 +9,34 @@ using namespace mlir;
 using namespace mlir::luminal;
 using llvm::createStringError;
 
+static bool isGpuName(StringRef device) {
+  return runtime::isVulkanDeviceName(device) ||
+         runtime::isCudaDeviceName(device);
+}
+
 static llvm::Error checkPresent(StringRef device) {
   if (device == "cpu")
     return llvm::Error::success();
-  if (!runtime::isVulkanDeviceName(device))
-    return createStringError("there is no device '" + device +
-                             "': use cpu, vulkan, vulkan:N or metal");
-  auto found = runtime::describeVulkanDevice(device);
-  return found ? llvm::Error::success()
-               : createStringError(Twine(found.error().message));
+  if (!isGpuName(device))
+    return createStringError(
+        "there is no device '" + device +
+        "': use cpu, cuda, cuda:N, vulkan, vulkan:N or metal");
+  auto check = [](const auto &found) -> llvm::Error {
+    if (found)
+      return llvm::Error::success();
+    return createStringError(Twine(found.error().message));
+  };
+  return runtime::isCudaDeviceName(device)
+             ? check(runtime::describeCudaDevice(device))
+             : check(runtime::describeVulkanDevice(device));
 }
 
 llvm::Expected<Placement> Placement::choose(StringRef target, StringRef device,
                                             int64_t threads) {
+  StringRef plain = target;
+  plain.consume_back(kTf32Suffix);
   if (device.empty())
-    device = runtime::isVulkanDeviceName(target) ? target : "cpu";
+    device = isGpuName(plain) ? plain : "cpu";
   else if (llvm::Error error = checkPresent(device))
     return error;
   llvm::Expected<Target> description =
@@ -59,6 +74,18 @@ static std::string findLack(const Gpu &wanted, const Gpu &own,
   return "";
 }
 
+/// What a CUDA target has that the card lacks.
+static std::string findLack(const Target &wanted,
+                            const runtime::CudaDescription &card) {
+  if (!suitsCapability(wanted, card.major * 10 + card.minor))
+    return llvm::formatv("{0}, with its compute capability of {1}.{2}",
+                         wanted.processor, card.major, card.minor);
+  if (wanted.gpu->groupSharedBytes > card.groupSharedBytes)
+    return llvm::formatv("{0} bytes of shared memory",
+                         wanted.gpu->groupSharedBytes);
+  return "";
+}
+
 llvm::Error mlir::luminal::checkRunsOn(const Target &target, StringRef device) {
   auto refuse = [&](const Twine &reason) {
     return createStringError("device '" + device + "' cannot run code for '" +
@@ -68,6 +95,17 @@ llvm::Error mlir::luminal::checkRunsOn(const Target &target, StringRef device) {
     return target.gpu ? refuse("that is a GPU") : checkRunsOnHost(target);
   if (!target.gpu)
     return refuse("that is a CPU");
+  TargetKind kind = kindOf(target);
+  bool isCuda = runtime::isCudaDeviceName(device);
+  if (kind != (isCuda ? TargetKind::Cuda : TargetKind::Spirv))
+    return refuse(isCuda ? "it takes only PTX" : "it takes only SPIR-V");
+  if (isCuda) {
+    auto card = runtime::describeCudaDevice(device);
+    if (!card)
+      return createStringError(Twine(card.error().message));
+    std::string lack = findLack(target, *card);
+    return lack.empty() ? llvm::Error::success() : refuse("it lacks " + lack);
+  }
   auto facts = runtime::describeVulkanDevice(device);
   if (!facts)
     return createStringError(Twine(facts.error().message));

@@ -103,6 +103,7 @@ def test_vulkan_is_installed_once(install_vulkan):
     log, _ = install_vulkan("conda", "micromamba")
     assert log.startswith("micromamba create")
     assert " mesa-lavapipe=" in log
+    assert " cuda-nvdisasm=" in log
     assert install_vulkan()[0] == log
 
 
@@ -112,4 +113,4 @@ def test_vulkan_without_conda(install_vulkan):
 
 def test_a_failed_vulkan_install_is_tried_again(install_vulkan):
     assert "from conda-forge" in install_vulkan("conda", CONDA_STATUS="1", status=1)[1]
-    assert install_vulkan()[0].count("conda create") == 2
+    assert install_vulkan()[0].count(" mesa-lavapipe=") == 2

@@ -11,7 +11,7 @@
 
 namespace mlir::luminal::runner {
 
-enum class Emit : uint8_t { MLIR, LLVM, Assembly, SPIRV, MSL };
+enum class Emit : uint8_t { MLIR, LLVM, Assembly, SPIRV, MSL, PTX, HSACO };
 
 struct Options {
   std::string file, function, parameters, report, htmlReport;
@@ -23,7 +23,7 @@ struct Options {
 
   double budget = 10;
   std::string strategy = "tree";
-  bool noPrior = false;
+  bool noPrior = false, tf32 = false;
   uint64_t seed = 0;
   int64_t threads = 0, checkCandidates = 0;
   /// No cache if empty.

@@ -9,6 +9,8 @@
 #include "Luminal/Conversion/LuminalToGpu.h"
 #include "Luminal/Conversion/LuminalToVector.h"
 #include "Luminal/Dialect/Reference.h"
+#include "Luminal/Dialect/TargetKind.h"
+#include "Luminal/Runtime/Cuda.h"
 #include "Luminal/Runtime/OS.h"
 #include "Luminal/Runtime/Vulkan.h"
 #include "Luminal/Target/CpuCode.h"
@@ -63,13 +65,17 @@ FailureOr<Placement> choosePlacement(const Options &options) {
   bool runs = !options.emit && !options.printTarget;
   std::string device = options.usesReference() ? "" : options.device;
   if (!device.empty() && device != "cpu" &&
-      !runtime::isVulkanDeviceName(device))
+      !runtime::isVulkanDeviceName(device) &&
+      !runtime::isCudaDeviceName(device))
     return fail("device '" + device + "' is not available: see --list-devices");
   FailureOr<Placement> placement = orFail(Placement::choose(
       options.target, device, runs ? usableThreads(options) : options.threads));
   if (failed(placement))
     return failure();
   Target &target = placement->target;
+  if (options.tf32)
+    if (llvm::Error error = allowTf32(target))
+      return fail(toString(std::move(error)));
   if (options.emit == Emit::MSL && target.gpu && !canEmitSimdgroupMatrices())
     target.gpu->matrices.clear();
   if (runs)

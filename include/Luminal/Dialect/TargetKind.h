@@ -15,7 +15,11 @@ TargetKind kindOf(const Target &target);
 /// The compute capability that a CUDA target's code needs, as in 86 for sm_86.
 int64_t computeCapability(const Target &target);
 
-/// The oldest PTX that has all that a CUDA target's code uses, as in 70 for 7.0.
+/// Whether a card of that compute capability runs a CUDA target's code.
+bool suitsCapability(const Target &target, int64_t capability);
+
+/// The oldest PTX that has all that a CUDA target's code uses, as in 70
+/// for 7.0.
 int64_t ptxVersion(const Target &target);
 
 /// A target's name may end in this, which has the effect of `allowTf32`.

@@ -38,8 +38,11 @@ TEST(Target, TheHostHasTheUsableCpusUnlessTold) {
 }
 
 TEST(Target, ReadsWhatItWrote) {
-  for (StringRef name : {"cpu", "cpu:x86-64-v4", "cpu:aarch64", "vulkan",
-                         "vulkan:portable", "vulkan:h100", "metal", "cuda:sm_75", "cuda:sm_80+tf32", "cuda:sm_86", "cuda:sm_89", "cuda:sm_90", "cuda:sm_90a", "rocm:gfx942", "rocm:gfx1100"}) {
+  for (StringRef name :
+       {"cpu", "cpu:x86-64-v4", "cpu:aarch64", "vulkan", "vulkan:portable",
+        "vulkan:h100", "metal", "cuda:sm_75", "cuda:sm_80+tf32", "cuda:sm_86",
+        "cuda:sm_89", "cuda:sm_90", "cuda:sm_90a", "rocm:gfx942",
+        "rocm:gfx1100"}) {
     std::string text = lookup(name).toJson();
     EXPECT_EQ(llvm::cantFail(Target::fromJson(text)).toJson(), text);
   }
@@ -52,8 +55,9 @@ TEST(Target, ThreadsLeaveAGpuAsItIs) {
 TEST(Target, BadNames) {
   EXPECT_THAT(errorOf(Target::lookup("vulkan:abacus")),
               HasSubstr("unknown GPU 'vulkan:abacus'"));
-  EXPECT_THAT(errorOf(Target::lookup("cuda:sm_70")),
-              HasSubstr("target 'cuda:sm_70' is not available: use cuda:sm_75"));
+  EXPECT_THAT(
+      errorOf(Target::lookup("cuda:sm_70")),
+      HasSubstr("target 'cuda:sm_70' is not available: use cuda:sm_75"));
   EXPECT_THAT(errorOf(Target::lookup("rocm")), HasSubstr("use rocm:gfx942"));
   for (StringRef name : {"cuda:sm_75+tf32", "cpu+tf32", "vulkan:h100+tf32"})
     EXPECT_THAT(errorOf(Target::lookup(name)), HasSubstr("has no TF32"));
@@ -97,7 +101,8 @@ TEST(Target, DescriptionsStayWithinTheirProcessor) {
   const std::array<std::string, 3> edits[] = {
       {"nvptx64", "nvptx", "needs the 'triple' nvptx64-nvidia-cuda or"},
       {"\"sm_90a", "\"gfx942", "names a 'processor'"},
-      {"\"sm_90a", "\"sm_90", "'group_matrix_products_per_cycle' that sm_90 lacks"},
+      {"\"sm_90a", "\"sm_90",
+       "'group_matrix_products_per_cycle' that sm_90 lacks"},
       {"\"sm_90a", "\"sm_75", "'fragment_depth' that sm_75 lacks"},
       {"\"subgroup_size\": 32", "\"subgroup_size\": 64", "of 32 for sm_90a"},
       {"\"buffers\": 256", "\"buffers\": 600", "at most 256 'buffers'"},
@@ -111,8 +116,9 @@ TEST(Target, Tf32IsOnlyOnRequest) {
 }
 
 TEST(Target, SpirvDescriptionsLeaveOutWhatOnlyOthersHave) {
-  EXPECT_THAT(lookup("vulkan:h100").toJson(),
-              testing::Not(testing::AnyOf(HasSubstr("triple"), HasSubstr("fragment"))));
+  EXPECT_THAT(
+      lookup("vulkan:h100").toJson(),
+      testing::Not(testing::AnyOf(HasSubstr("triple"), HasSubstr("fragment"))));
 }
 
 TEST(Target, BadDescriptions) {
