@@ -205,22 +205,12 @@ public:
     if (Status status = plan.verify(); !status)
       return status.error();
     ConstantTable<Tensor> constants(plan);
-    auto create = [&](const Constant &constant) {
-      return constant.source == Constant::Source::Computed
-                 ? Tensor::allocate(constant.type)
-                 : givenValue(constant, parameters);
+    auto store = [](const TensorType &type, const Tensor *value) {
+      return value ? *value : Tensor::allocate(type);
     };
-    for (const Launch &launch : plan.loadLaunches) {
-      Status status = constants.acquire(launch, create);
-      if (status)
-        status = runAtLoad(plan, launch, constants.get());
-      if (!status)
-        return status.error();
-      constants.release(launch);
-    }
-    for (const Launch &launch : plan.launches)
-      if (Status status = constants.acquire(launch, create); !status)
-        return status.error();
+    auto run = [&](size_t i) { return runAtLoad(plan, plan.loadLaunches[i], constants.get()); };
+    if (Status status = constants.fill(parameters, store, run); !status)
+      return status.error();
     if (Status status = giveOwners(constants.get()); !status)
       return status.error();
     auto program = std::make_unique<CpuProgram>(plan, pool);

@@ -1,6 +1,7 @@
 #include "Dependences.h"
 
 #include <algorithm>
+#include <set>
 
 namespace luminal::runtime {
 namespace {
@@ -58,6 +59,29 @@ size_t Waves::place(std::span<const Range> ranges) {
   assign(memories[write.memory], write.offset, write.bytes,
          Earliest{wave + 1, wave + 1});
   return wave;
+}
+
+std::vector<size_t> Predecessors::add(std::span<const Range> ranges) {
+  size_t step = steps++;
+  std::set<size_t> found;
+  for (const Range &range : ranges) {
+    auto [piece, end] = cut(memories[range.memory], range.offset, range.bytes);
+    for (; piece != end; ++piece) {
+      auto &[writer, readers] = piece->second;
+      bool isWrite = &range == &ranges.back();
+      // Those that read it have waited for the one that wrote it.
+      if (isWrite && !readers.empty())
+        found.insert(readers.begin(), readers.end());
+      else if (writer)
+        found.insert(*writer);
+      if (!isWrite)
+        readers.push_back(step);
+    }
+  }
+  const Range &write = ranges.back();
+  assign(memories[write.memory], write.offset, write.bytes, Uses{step});
+  found.erase(step);
+  return {found.begin(), found.end()};
 }
 
 Result<ArenaWindows> ArenaWindows::split(std::span<const Launch> launches,

@@ -30,6 +30,24 @@ private:
   std::map<size_t, std::map<size_t, Earliest>> memories;
 };
 
+/// Finds the earlier steps that each step must wait for.
+class Predecessors {
+public:
+  /// Takes the next step, which writes its last range and reads the others.
+  /// Steps count from 0. The result is sorted.
+  std::vector<size_t> add(std::span<const Range> ranges);
+
+private:
+  /// The last step that wrote some bytes, and those that read them since.
+  struct Uses {
+    std::optional<size_t> writer;
+    std::vector<size_t> readers;
+  };
+  /// For each memory, what holds from each offset up to the next.
+  std::map<size_t, std::map<size_t, Uses>> memories;
+  size_t steps = 0;
+};
+
 /// Windows onto an arena that no single allocation can hold. They overlap where
 /// values that live at different times do.
 class ArenaWindows {

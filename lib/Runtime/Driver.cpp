@@ -3,6 +3,7 @@
 #include "Luminal/Runtime/Driver.h"
 
 #include "CpuDriver.h"
+#include "Cuda/CudaDriver.h"
 #include "DriverSupport.h"
 #include "Luminal/Runtime/OS.h"
 #include "Vulkan/VulkanDriver.h"
@@ -116,12 +117,11 @@ Result<Tensor> givenValue(const Constant &constant,
 
 std::vector<DeviceInfo> listDevices() {
   int64_t cpus = os::usableCpus();
-  std::vector<DeviceInfo> devices =
-      vulkan::listDevices(vulkan::Adapters::ofSystem());
-  devices.insert(devices.begin(),
-                 {"cpu", "this machine's processor, with " +
+  std::vector<DeviceInfo> devices = {{"cpu", "this machine's processor, with " +
                              std::to_string(cpus) +
-                             (cpus == 1 ? " thread" : " threads")});
+                             (cpus == 1 ? " thread" : " threads")}};
+  for (const auto &gpus : {cuda::listDevices(cuda::Api::ofSystem()), vulkan::listDevices(vulkan::Adapters::ofSystem())})
+    devices.insert(devices.end(), gpus.begin(), gpus.end());
   return devices;
 }
 
@@ -131,6 +131,8 @@ Result<std::unique_ptr<Device>> openDevice(std::string_view name,
   threads = threads > 0 ? std::min(threads, cpus) : cpus;
   if (name == "cpu")
     return createCpuDevice(threads);
+  if (isCudaDeviceName(name))
+    return cuda::openDevice(cuda::Api::ofSystem(), name, threads);
   if (isVulkanDeviceName(name))
     return vulkan::openDevice(vulkan::Adapters::ofSystem(), name, threads);
   return Error{"device '" + std::string(name) + "' is not available"};

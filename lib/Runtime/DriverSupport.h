@@ -7,6 +7,10 @@
 
 namespace luminal::runtime {
 
+inline size_t roundUp(size_t value, size_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
 /// N if `name` is `DRIVER:N`, and 0 if it is `DRIVER`.
 std::optional<size_t> parseDeviceNumber(std::string_view name,
                                         std::string_view driver);
@@ -30,6 +34,34 @@ public:
             ++usesLeft[operand.index];
   }
 
+  /// Leaves present the constants that the `launches` read. `store` takes a type
+  /// and its value, which is null for zeros. `run` takes a position among the
+  /// `loadLaunches`.
+  template <typename Store, typename Run>
+  Status fill(std::span<const Tensor> parameters, Store store, Run run) {
+    auto create = [&](const Constant &constant) -> Result<Held> {
+      if (constant.source == Constant::Source::Computed)
+        return store(constant.type, nullptr);
+      Result<Tensor> value = givenValue(constant, parameters);
+      if (!value)
+        return value.error();
+      return store(constant.type, &*value);
+    };
+    Status status;
+    for (size_t i = 0; status && i < plan.loadLaunches.size(); ++i) {
+      status = acquire(plan.loadLaunches[i], create);
+      if (status)
+        status = run(i);
+      release(plan.loadLaunches[i]);
+    }
+    for (size_t i = 0; status && i < plan.launches.size(); ++i)
+      status = acquire(plan.launches[i], create);
+    return status;
+  }
+
+  std::span<Held> get() { return held; }
+
+private:
   /// Makes the launch's constants present. `create` takes a `Constant`.
   template <typename Create>
   Status acquire(const Launch &launch, Create create) {
@@ -51,24 +83,27 @@ public:
         held[operand.index] = {};
   }
 
-  std::span<Held> get() { return held; }
-
-private:
   const Plan &plan;
   std::vector<Held> held;
   std::vector<bool> present;
   std::vector<size_t> usesLeft;
 };
 
+inline Status checkCount(const char *role, size_t given, size_t wanted) {
+  if (given != wanted)
+    return Error{"the call has " + std::to_string(given) + " " + role +
+                 "s, and should have " + std::to_string(wanted)};
+  return {};
+}
+
 /// Checks the inputs or the results of a call. `findFault` takes a `Buffer *`,
 /// and says why the program cannot use it, or gives null.
 template <typename FindFault>
 Status checkBuffers(const char *role, const Buffers &buffers,
                     std::span<const TensorType> types, FindFault findFault) {
-  if (buffers.size() != types.size())
-    return Error{"the call has " + std::to_string(buffers.size()) + " " + role +
-                 "s, and should have " + std::to_string(types.size())};
-  for (size_t i = 0; i < types.size(); ++i) {
+  if (Status status = checkCount(role, buffers.size(), types.size()); !status)
+ return status;
+for (size_t i = 0; i < types.size(); ++i) {
     auto name = [&] { return role + (" " + std::to_string(i)); };
     if (const char *fault = findFault(buffers[i].get()))
       return Error{name() + " " + fault};

@@ -41,7 +41,8 @@ bool isCudaDeviceName(std::string_view name);
 Result<CudaDescription> describeCudaDevice(std::string_view name);
 
 /// What `Device::load` gives on a CUDA device. It lives in the device's primary
-/// context, as PyTorch and the CUDA runtime do.
+/// context, as PyTorch and the CUDA runtime do. A `run` that times its
+/// launches flushes the L2 cache first.
 class CudaProgram : public Program {
 public:
   /// Puts one run on `stream` and returns without waiting for it. If the stream

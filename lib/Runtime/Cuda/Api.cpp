@@ -62,12 +62,14 @@ Error Api::toError(Code code, std::string_view action) const {
     return {message + "its PTX is newer than the driver, which supports CUDA " +
             versionName(version)};
   default:
-    const char *name = nullptr;
-    if (cuGetErrorName(code, &name) == Code::Success && name)
-      return {message + name};
-    return {message + "CUDA error " +
-            std::to_string(static_cast<uint32_t>(code))};
+    break;
   }
+  const char *known = nullptr;
+  std::string name = cuGetErrorName(code, &known) == Code::Success && known ? known : "CUDA error " + std::to_string(static_cast<uint32_t>(code));
+  if (code == Code::IllegalAddress || code == Code::LaunchTimeout ||
+      (code >= Code::FirstHardwareFault && code <= Code::LastHardwareFault))
+    return {message + "a kernel failed with " + name + ", after which this process cannot use the device"};
+  return {message + name};
 }
 
 } // namespace luminal::runtime::cuda

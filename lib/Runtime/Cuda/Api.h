@@ -42,7 +42,12 @@ enum class Code : uint32_t {
   OutOfMemory = 2,
   StubLibrary = 34,
   NoDevice = 100,
-  UnsupportedPtxVersion = 222
+  UnsupportedPtxVersion = 222,
+  // The faults of kernels. Each is sticky: every later call gives it too.
+  IllegalAddress = 700,
+  LaunchTimeout = 702,
+  FirstHardwareFault = 714,
+  LastHardwareFault = 719
 };
 
 enum class DeviceAttribute : uint32_t {

@@ -3,16 +3,13 @@
 #ifndef LUMINAL_LIB_RUNTIME_VULKAN_MEMORY_H
 #define LUMINAL_LIB_RUNTIME_VULKAN_MEMORY_H
 
+#include "../DriverSupport.h"
 #include "Connection.h"
 
 #include <list>
 #include <map>
 
 namespace luminal::runtime::vulkan {
-
-inline size_t roundUp(size_t value, size_t unit) {
-  return (value + unit - 1) / unit * unit;
-}
 
 /// A range of a buffer. Its start and its size suit a binding.
 struct Allocation {

@@ -57,7 +57,7 @@ public:
                    const SharedPipeline &pipeline) {
     Step dispatch{.launch = position,
                   .pipeline = pipeline,
-                  .groups = spirvOf(plan.kernels[launch.kernel]).groups};
+                  .groups = PipelineCache::codeOf(plan.kernels[launch.kernel]).groups};
     std::optional<Step> copyBack;
     size_t copies = 0;
     for (const Operand &operand : launch.operands) {

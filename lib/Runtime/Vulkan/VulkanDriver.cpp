@@ -112,7 +112,7 @@ struct Session {
   Result<std::unique_ptr<Program>> load(const Plan &plan,
                                         std::span<const Tensor> parameters) {
     if (Status status =
-            checkLimits(plan, memory->connection->adapter.description);
+            pipelines.checkLimits(plan);
         !status)
       return status.error();
     Result<std::vector<SharedPipeline>> atLoad =
@@ -125,28 +125,13 @@ struct Session {
       return inRuns.error();
 
     ConstantTable<SharedAllocation> constants(plan);
-    auto create = [&](const Constant &constant) -> Result<SharedAllocation> {
-      if (constant.source == Constant::Source::Computed)
-        return store(constant.type, nullptr);
-      Result<Tensor> value = givenValue(constant, parameters);
-      if (!value)
-        return value.error();
-      return store(constant.type, &*value);
-    };
-    Status status;
-    for (size_t i = 0; status && i < plan.loadLaunches.size(); ++i) {
-      const Launch &launch = plan.loadLaunches[i];
-      Sequence sequence(memory);
-      status = constants.acquire(launch, create);
-      if (status)
-        status = sequence.prepare(plan, {&launch, 1}, {&(*atLoad)[i], 1}, 0,
-                                  constants.get());
-      if (status)
-        status = sequence.run({}, {});
-      constants.release(launch);
-    }
-    for (size_t i = 0; status && i < plan.launches.size(); ++i)
-      status = constants.acquire(plan.launches[i], create);
+    Status status = constants.fill(parameters,
+        [&](const TensorType &type, const Tensor *value) { return store(type, value); },
+        [&](size_t i) {
+          Sequence sequence(memory);
+          Status prepared = sequence.prepare(plan, {&plan.loadLaunches[i], 1}, {&(*atLoad)[i], 1}, 0, constants.get());
+          return prepared ? sequence.run({}, {}) : prepared;
+        });
     auto program = std::make_unique<VulkanProgram>(plan, memory);
     if (status)
       status = program->sequence.prepare(plan, plan.launches, *inRuns,
@@ -183,6 +168,11 @@ public:
     if (!session)
       return session.error();
     return (*session)->load(plan, parameters);
+  }
+
+void compileAhead(const Plan &plan) override {
+    if (Result<std::shared_ptr<Session>> session = getSession())
+      (*session)->pipelines.compileAhead(plan);
   }
 
 private:
