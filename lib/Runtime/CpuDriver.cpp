@@ -208,7 +208,9 @@ public:
     auto store = [](const TensorType &type, const Tensor *value) {
       return value ? *value : Tensor::allocate(type);
     };
-    auto run = [&](size_t i) { return runAtLoad(plan, plan.loadLaunches[i], constants.get()); };
+    auto run = [&](size_t i) {
+      return runAtLoad(plan, plan.loadLaunches[i], constants.get());
+    };
     if (Status status = constants.fill(parameters, store, run); !status)
       return status.error();
     if (Status status = giveOwners(constants.get()); !status)

@@ -117,10 +117,11 @@ Result<Tensor> givenValue(const Constant &constant,
 
 std::vector<DeviceInfo> listDevices() {
   int64_t cpus = os::usableCpus();
-  std::vector<DeviceInfo> devices = {{"cpu", "this machine's processor, with " +
-                             std::to_string(cpus) +
-                             (cpus == 1 ? " thread" : " threads")}};
-  for (const auto &gpus : {cuda::listDevices(cuda::Api::ofSystem()), vulkan::listDevices(vulkan::Adapters::ofSystem())})
+  std::vector<DeviceInfo> devices = {
+      {"cpu", "this machine's processor, with " + std::to_string(cpus) +
+                  (cpus == 1 ? " thread" : " threads")}};
+  for (const auto &gpus : {cuda::listDevices(cuda::Api::ofSystem()),
+                           vulkan::listDevices(vulkan::Adapters::ofSystem())})
     devices.insert(devices.end(), gpus.begin(), gpus.end());
   return devices;
 }

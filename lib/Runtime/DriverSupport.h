@@ -34,9 +34,9 @@ public:
             ++usesLeft[operand.index];
   }
 
-  /// Leaves present the constants that the `launches` read. `store` takes a type
-  /// and its value, which is null for zeros. `run` takes a position among the
-  /// `loadLaunches`.
+  /// Leaves present the constants that the `launches` read. `store` takes a
+  /// type and its value, which is null for zeros. `run` takes a position among
+  /// the `loadLaunches`.
   template <typename Store, typename Run>
   Status fill(std::span<const Tensor> parameters, Store store, Run run) {
     auto create = [&](const Constant &constant) -> Result<Held> {
@@ -102,8 +102,8 @@ template <typename FindFault>
 Status checkBuffers(const char *role, const Buffers &buffers,
                     std::span<const TensorType> types, FindFault findFault) {
   if (Status status = checkCount(role, buffers.size(), types.size()); !status)
- return status;
-for (size_t i = 0; i < types.size(); ++i) {
+    return status;
+  for (size_t i = 0; i < types.size(); ++i) {
     auto name = [&] { return role + (" " + std::to_string(i)); };
     if (const char *fault = findFault(buffers[i].get()))
       return Error{name() + " " + fault};

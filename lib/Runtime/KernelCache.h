@@ -32,7 +32,8 @@ public:
   /// Whether the launch writes nothing, so that it need not run.
   static bool isEmpty(const Plan &plan, const Launch &launch) {
     return launch.operands.back().bytes == 0 ||
-           std::ranges::count(codeOf(plan.kernels[launch.kernel]).groups, 0) != 0;
+           std::ranges::count(codeOf(plan.kernels[launch.kernel]).groups, 0) !=
+               0;
   }
 
   /// Names the first limit of the device that a launch of the plan breaks.
@@ -42,7 +43,8 @@ public:
         if (isEmpty(plan, launch))
           continue;
         const Kernel &kernel = plan.kernels[launch.kernel];
-        if (std::string fault = findFault(codeOf(kernel), launch); !fault.empty())
+        if (std::string fault = findFault(codeOf(kernel), launch);
+            !fault.empty())
           return Error{"the kernel '" + kernel.name + "' " + fault};
       }
     }
@@ -50,7 +52,8 @@ public:
   }
 
   /// One for each launch, and null for an empty one.
-  Result<std::vector<Shared>> get(const Plan &plan, std::span<const Launch> launches) {
+  Result<std::vector<Shared>> get(const Plan &plan,
+                                  std::span<const Launch> launches) {
     std::scoped_lock lock(mutex);
     std::map<std::pair<size_t, size_t>, Entry *> known;
     std::vector<Entry *> entryOf(launches.size());
@@ -63,7 +66,8 @@ public:
       size_t operands = launches[i].operands.size();
       Entry *&entry = known[{launches[i].kernel, operands}];
       if (!entry)
-        entry = &entries[std::to_string(operands) + " " + kernel.name + '\0' + keyOf(codeOf(kernel))];
+        entry = &entries[std::to_string(operands) + " " + kernel.name + '\0' +
+                         keyOf(codeOf(kernel))];
       if (std::exchange(entry->lastUse, uses) != uses && !entry->compiled)
         missing.push_back({&kernel, operands, entry});
       entryOf[i] = entry;
@@ -107,11 +111,13 @@ protected:
   }
 
   /// Why the device cannot run the launch, or nothing.
-  virtual std::string findFault(const Code &code, const Launch &launch) const = 0;
+  virtual std::string findFault(const Code &code,
+                                const Launch &launch) const = 0;
   /// All of `code` that `compile` reads.
   virtual std::string keyOf(const Code &code) const = 0;
   /// Several threads call it at once.
-  virtual Result<Shared> compile(const Kernel &kernel, size_t operands) const = 0;
+  virtual Result<Shared> compile(const Kernel &kernel,
+                                 size_t operands) const = 0;
 
 private:
   static constexpr size_t kKept = 256;

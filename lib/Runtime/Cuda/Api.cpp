@@ -65,10 +65,14 @@ Error Api::toError(Code code, std::string_view action) const {
     break;
   }
   const char *known = nullptr;
-  std::string name = cuGetErrorName(code, &known) == Code::Success && known ? known : "CUDA error " + std::to_string(static_cast<uint32_t>(code));
+  std::string name =
+      cuGetErrorName(code, &known) == Code::Success && known
+          ? known
+          : "CUDA error " + std::to_string(static_cast<uint32_t>(code));
   if (code == Code::IllegalAddress || code == Code::LaunchTimeout ||
       (code >= Code::FirstHardwareFault && code <= Code::LastHardwareFault))
-    return {message + "a kernel failed with " + name + ", after which this process cannot use the device"};
+    return {message + "a kernel failed with " + name +
+            ", after which this process cannot use the device"};
   return {message + name};
 }
 

@@ -185,8 +185,9 @@ public:
         });
     if (!status)
       return status.error();
-    Result<Steps> steps = Steps::build(*connection, modules, plan, plan.launches,
-                                       plan.arenaBytes, constants.get());
+    Result<Steps> steps =
+        Steps::build(*connection, modules, plan, plan.launches, plan.arenaBytes,
+                     constants.get());
     if (!steps)
       return steps.error();
     auto program =

@@ -94,9 +94,9 @@ Status Graphs::bind(Instance &instance, std::span<const Address> given) {
         arguments.bind(*connection, steps.list[i], steps.places);
     if (!bound)
       return bound.error();
-    status = connection->call(kBuild, api.cuGraphExecKernelNodeSetParams_v2,
-                              instance.executable.get(), instance.nodes[i],
-                              *bound);
+    status =
+        connection->call(kBuild, api.cuGraphExecKernelNodeSetParams_v2,
+                         instance.executable.get(), instance.nodes[i], *bound);
   }
   if (status)
     instance.given.assign(given.begin(), given.end());
@@ -137,7 +137,8 @@ Status Graphs::enqueue(Stream stream, std::span<const Address> given) {
   if (!status)
     return status;
   if (capture == Capture::Invalidated)
-    return Error{"cannot run the plan: the stream's capture has already failed"};
+    return Error{
+        "cannot run the plan: the stream's capture has already failed"};
   if (capture == Capture::Active) {
     std::ranges::copy(given, steps.places.begin());
     return joinCapture(stream, graph, {after, count});
@@ -166,7 +167,8 @@ Status Graphs::makeTicks(size_t count) {
 }
 
 Status Graphs::flushCache() {
-  Status status = connection->call(kTime, api.cuStreamWaitEvent, connection->stream, done.get(), 0);
+  Status status = connection->call(kTime, api.cuStreamWaitEvent,
+                                   connection->stream, done.get(), 0);
   return status ? connection->flushCache() : status;
 }
 

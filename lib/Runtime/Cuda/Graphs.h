@@ -55,8 +55,8 @@ private:
   Status instantiate(Instance &instance);
   Status launch(const Instance &instance, Stream stream);
   Status makeTicks(size_t count);
-/// After the last run, on whichever stream that is.
-Status flushCache();
+  /// After the last run, on whichever stream that is.
+  Status flushCache();
   Result<double> secondsAfter(size_t tick) const;
 
   std::shared_ptr<Connection> connection;

@@ -49,7 +49,8 @@ done:
 Result<SharedEntry> ModuleCache::getCopier() {
   static const auto code = std::make_shared<CudaKernel>(
       CudaKernel{.ptx = kCopier, .threads = kCopierThreads});
-  Plan plan{.kernels = {{"copy_bytes", code}}, .launches = {{0, {{.bytes = 1}}}}};
+  Plan plan{.kernels = {{"copy_bytes", code}},
+            .launches = {{0, {{.bytes = 1}}}}};
   Result<std::vector<SharedEntry>> entries = get(plan, plan.launches);
   if (!entries)
     return entries.error();

@@ -3,11 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-
 namespace luminal::runtime::vulkan {
 namespace {
-
-
 
 // From the SPIR-V specification.
 constexpr uint32_t kMagic = 0x07230203, kHeaderWords = 5;
@@ -59,7 +56,8 @@ std::string findModuleFault(std::span<const uint32_t> words,
 
 } // namespace
 
-std::string PipelineCache::findFault(const SpirvKernel &code, const Launch &launch) const {
+std::string PipelineCache::findFault(const SpirvKernel &code,
+                                     const Launch &launch) const {
   const VulkanDescription &device = connection->adapter.description;
   uint32_t size = code.subgroupSize;
   if (!std::has_single_bit(size) || size < device.minSubgroupSize ||
@@ -72,22 +70,22 @@ std::string PipelineCache::findFault(const SpirvKernel &code, const Launch &laun
   if (code.threads == 0 || code.threads % size != 0)
     return "has a workgroup that is not whole subgroups";
 
-  std::string broken = findBroken({{"threads in a workgroup", code.threads, device.groupThreads},
-           {"subgroups in a workgroup", code.threads / size,
-            device.groupSubgroups},
-           {"bytes of shared memory", code.sharedBytes,
-            device.groupSharedBytes},
-           {"workgroups along x", code.groups[0], device.gridGroups[0]},
-           {"workgroups along y", code.groups[1], device.gridGroups[1]},
-           {"workgroups along z", code.groups[2], device.gridGroups[2]},
-           {"operands", launch.operands.size(), device.buffers},
-           {"bytes in one operand",
-            std::ranges::max(launch.operands, {}, &Operand::bytes).bytes,
-            device.bufferBytes}});
+  std::string broken = findBroken(
+      {{"threads in a workgroup", code.threads, device.groupThreads},
+       {"subgroups in a workgroup", code.threads / size, device.groupSubgroups},
+       {"bytes of shared memory", code.sharedBytes, device.groupSharedBytes},
+       {"workgroups along x", code.groups[0], device.gridGroups[0]},
+       {"workgroups along y", code.groups[1], device.gridGroups[1]},
+       {"workgroups along z", code.groups[2], device.gridGroups[2]},
+       {"operands", launch.operands.size(), device.buffers},
+       {"bytes in one operand",
+        std::ranges::max(launch.operands, {}, &Operand::bytes).bytes,
+        device.bufferBytes}});
   return broken.empty() ? findModuleFault(code.words, device) : broken;
 }
 
-Result<SharedPipeline> PipelineCache::compile(const Kernel &kernel, size_t operands) const {
+Result<SharedPipeline> PipelineCache::compile(const Kernel &kernel,
+                                              size_t operands) const {
   const DeviceApi &vk = connection->vk;
   const SpirvKernel &code = codeOf(kernel);
   std::string action = "compile the kernel '" + kernel.name + "'";
@@ -145,8 +143,8 @@ Result<SharedPipeline> PipelineCache::compile(const Kernel &kernel, size_t opera
   VkPipeline handle = nullptr;
   status =
       connection->check(vk.vkCreateComputePipelines(connection->device, nullptr,
-                                                   1, &info, nullptr, &handle),
-                       action);
+                                                    1, &info, nullptr, &handle),
+                        action);
   if (!status)
     return status.error();
   pipeline->handle = connection->own(handle, vk.vkDestroyPipeline);

@@ -21,9 +21,11 @@ public:
       : KernelCache(threads), connection(std::move(connection)) {}
 
 private:
-  std::string findFault(const SpirvKernel &code, const Launch &launch) const override;
+  std::string findFault(const SpirvKernel &code,
+                        const Launch &launch) const override;
   std::string keyOf(const SpirvKernel &code) const override;
-  Result<SharedPipeline> compile(const Kernel &kernel, size_t operands) const override;
+  Result<SharedPipeline> compile(const Kernel &kernel,
+                                 size_t operands) const override;
 
   std::shared_ptr<Connection> connection;
 };

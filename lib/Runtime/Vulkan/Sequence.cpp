@@ -55,9 +55,10 @@ public:
 
   Status addLaunch(const Launch &launch, size_t position,
                    const SharedPipeline &pipeline) {
-    Step dispatch{.launch = position,
-                  .pipeline = pipeline,
-                  .groups = PipelineCache::codeOf(plan.kernels[launch.kernel]).groups};
+    Step dispatch{
+        .launch = position,
+        .pipeline = pipeline,
+        .groups = PipelineCache::codeOf(plan.kernels[launch.kernel]).groups};
     std::optional<Step> copyBack;
     size_t copies = 0;
     for (const Operand &operand : launch.operands) {

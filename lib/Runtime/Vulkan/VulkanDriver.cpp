@@ -111,9 +111,7 @@ struct Session {
 
   Result<std::unique_ptr<Program>> load(const Plan &plan,
                                         std::span<const Tensor> parameters) {
-    if (Status status =
-            pipelines.checkLimits(plan);
-        !status)
+    if (Status status = pipelines.checkLimits(plan); !status)
       return status.error();
     Result<std::vector<SharedPipeline>> atLoad =
         pipelines.get(plan, plan.loadLaunches);
@@ -125,11 +123,16 @@ struct Session {
       return inRuns.error();
 
     ConstantTable<SharedAllocation> constants(plan);
-    Status status = constants.fill(parameters,
-        [&](const TensorType &type, const Tensor *value) { return store(type, value); },
+    Status status = constants.fill(
+        parameters,
+        [&](const TensorType &type, const Tensor *value) {
+          return store(type, value);
+        },
         [&](size_t i) {
           Sequence sequence(memory);
-          Status prepared = sequence.prepare(plan, {&plan.loadLaunches[i], 1}, {&(*atLoad)[i], 1}, 0, constants.get());
+          Status prepared =
+              sequence.prepare(plan, {&plan.loadLaunches[i], 1},
+                               {&(*atLoad)[i], 1}, 0, constants.get());
           return prepared ? sequence.run({}, {}) : prepared;
         });
     auto program = std::make_unique<VulkanProgram>(plan, memory);
@@ -170,7 +173,7 @@ public:
     return (*session)->load(plan, parameters);
   }
 
-void compileAhead(const Plan &plan) override {
+  void compileAhead(const Plan &plan) override {
     if (Result<std::shared_ptr<Session>> session = getSession())
       (*session)->pipelines.compileAhead(plan);
   }
