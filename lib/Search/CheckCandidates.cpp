@@ -45,7 +45,7 @@ public:
   /// The number of random candidates that were run.
   FailureOr<int64_t> run(int64_t count) {
     OwningOpRef<RegionOp> saturated = region.clone();
-    saturate(*saturated, options.rules);
+    saturate(*saturated, options.rules, options.target);
     Extractor extractor(*saturated, options.target, options.rules);
     std::mt19937_64 random(options.seed);
 

@@ -135,7 +135,7 @@ LogicalResult ModuleSearch::lookUp(Job &job) {
 }
 
 static Candidate pick(RegionOp region, const SearchOptions &options) {
-  saturate(region, options.rules);
+  saturate(region, options.rules, options.target);
   Extractor extractor(region, options.target, options.rules);
   return options.usesPrior ? extractor.pick() : extractor.start();
 }
@@ -285,7 +285,7 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
   // A resumed search should not draw the same candidates again.
   uint64_t seed = options.seed ^ std::bit_cast<uint64_t>(had);
 
-  saturate(job.region, options.rules);
+  saturate(job.region, options.rules, options.target);
   Extractor extractor(job.region, options.target, options.rules);
   Candidate first = extractor.replay(schedule.choices);
   first.region = schedule.region->clone();

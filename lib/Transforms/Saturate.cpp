@@ -4,6 +4,8 @@
 #include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/RuleRegistry.h"
 #include "Luminal/Transforms/Stages.h"
+#include "Luminal/Dialect/Target.h"
+#include "Rules/Precision.h"
 #include "llvm/Support/Regex.h"
 
 using namespace mlir;
@@ -27,7 +29,7 @@ static RewriteRules &rewriteRules() {
 }
 
 SmallVector<RuleInfo> luminal::listRules() {
-  SmallVector<RuleInfo> all;
+  SmallVector<RuleInfo> all{kExcessPrecision, kUseReciprocal, kFoldScales};
   for (const auto &rule : rewriteRules())
     all.push_back(rule->info);
   using namespace permit;
@@ -79,11 +81,35 @@ llvm::Expected<RuleSet> RuleSet::without(ArrayRef<std::string> names) {
   return rules;
 }
 
+/// Beside the products of fragments, a rounding or a division at each point
+/// would take most of the time.
+static void simplifyNarrowTerms(RegionOp region, const RuleSet &rules) {
+  WidenedOps widened;
+  if (rules.has(kExcessPrecision.name))
+    widened = keepExcessPrecision(region);
+  if (rules.has(kUseReciprocal.name))
+    useReciprocals(region, widened);
+  if (rules.has(kFoldScales.name))
+    foldScales(region);
+}
+
 void luminal::saturate(RegionOp region, const RuleSet &rules,
                        SaturationLimits limits) {
+  saturate(region, rules, Target(), limits);
+}
+
+void luminal::saturate(RegionOp region, const RuleSet &rules,
+                       const Target &target, SaturationLimits limits) {
   if (region.isScheduled() || region.getEGraph())
     return;
-  TermGraph graph(region);
+  SmallVector<Type, 2> factorTypes;
+  if (target.gpu && target.gpu->fragmentDepth) {
+    simplifyNarrowTerms(region, rules);
+    factorTypes.push_back(Float16Type::get(region.getContext()));
+    if (target.gpu->bf16Fragments)
+      factorTypes.push_back(BFloat16Type::get(region.getContext()));
+  }
+  TermGraph graph(region, factorTypes);
   std::map<RuleStage, Stage> stages;
   for (const auto &rule : rewriteRules())
     if (rules.has(rule->info.name))
@@ -112,8 +138,15 @@ struct SaturatePass : luminal::impl::SaturatePassBase<SaturatePass> {
       emitError(getOperation().getLoc(), toString(rules.takeError()));
       return signalPassFailure();
     }
+    const std::string &name = target.empty() ? device : target;
+    llvm::Expected<Target> described =
+        name.empty() ? Target() : Target::lookup(name);
+    if (!described) {
+      emitError(getOperation().getLoc(), toString(described.takeError()));
+      return signalPassFailure();
+    }
     for (RegionOp region : getOperation().getOps<RegionOp>())
-      saturate(region, *rules, {maxNodes, maxIterations, maxSeconds});
+      saturate(region, *rules, *described, {maxNodes, maxIterations, maxSeconds});
   }
 };
 

@@ -40,7 +40,9 @@ def SaturatePass : Pass<"luminal-saturate", "::mlir::ModuleOp"> {
   let summary = "Turn each region into an e-graph and apply the rules";
   let description = [{
     Rules run in stages: views, algebra, loops, then stores. Each stage ends when it adds
-    nothing or meets a limit. The graph is the same for every target; the
+    nothing or meets a limit. For a target with fragments, terms on `f16` and
+    `bf16` are first rewritten in place, and the factors of their products stay in
+    16 bits. Any target can run what is extracted from the graph. The other
     options that it shares with the later passes are accepted and have no effect.
   }];
   let dependentDialects = ["::mlir::luminal::LuminalDialect"];
@@ -53,8 +55,10 @@ def SaturatePass : Pass<"luminal-saturate", "::mlir::ModuleOp"> {
            "The most rounds that a stage may take">,
     Option<"maxSeconds", "max-seconds", "double", "0",
            "The most time for a region; 0 for no limit">,
-    Option<"target", "target", "std::string", "", "No effect">,
-    Option<"device", "device", "std::string", "", "No effect">,
+    Option<"target", "target", "std::string", "",
+           "The target; by default one without fragments">,
+    Option<"device", "device", "std::string", "",
+           "The target, unless one is given">,
     Option<"budget", "budget", "double", "0", "No effect">,
     Option<"seed", "seed", "uint64_t", "0", "No effect">,
     Option<"cacheDir", "cache-dir", "std::string", "", "No effect">

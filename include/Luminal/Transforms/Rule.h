@@ -11,7 +11,8 @@ namespace mlir::luminal {
 /// An e-graph of terms, with the axes of its region.
 class TermGraph : public EGraph {
 public:
-  explicit TermGraph(RegionOp region);
+  /// `factorTypes` are the 16-bit types that the target's fragments multiply.
+  explicit TermGraph(RegionOp region, ArrayRef<Type> factorTypes = {});
 
   ArrayRef<Axis> getAxes() const { return axes; }
   /// Another axis of the same extent, always the same one, if there is room.
@@ -24,6 +25,10 @@ public:
   /// If the class is made from the region's constants by pointwise ops alone,
   /// the bytes of those constants.
   std::optional<double> constantBytes(Value eclass);
+  /// Whether the factors of a product should stay in `element`.
+  bool keepsFactorsIn(Type element) const {
+    return llvm::is_contained(factorTypes, element);
+  }
 
 private:
   RegionOp region;
@@ -31,6 +36,7 @@ private:
   DenseMap<unsigned, unsigned> twins;
   DenseMap<std::pair<Value, int64_t>, unsigned> addedAxes;
   DenseMap<Value, std::optional<double>> constants;
+  SmallVector<Type, 2> factorTypes;
 };
 
 /// Rules run stage by stage, in this order.

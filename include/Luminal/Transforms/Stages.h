@@ -10,6 +10,8 @@
 
 namespace mlir::luminal {
 
+struct Target;
+
 /// Marks a function argument that never changes between runs.
 constexpr StringLiteral kParameterAttr = "luminal.parameter";
 
@@ -25,6 +27,10 @@ LogicalResult partition(ModuleOp module, int64_t size = kUsualRegionSize);
 /// Turns the region's terms into an e-graph and applies the rules to it. A
 /// scheduled or saturated region stays as it is.
 void saturate(RegionOp region, const RuleSet &rules,
+              SaturationLimits limits = {});
+/// The same, with the rules that only some targets want. Any target can run
+/// what is extracted from the graph.
+void saturate(RegionOp region, const RuleSet &rules, const Target &target,
               SaturationLimits limits = {});
 
 } // namespace mlir::luminal

@@ -56,6 +56,8 @@ private:
   llvm::SmallSetVector<Value, 2> pivots;
   Value pivot;
   Shape shape;
+  /// Whether the summand has a power of two, which the repair then is too.
+  bool isBaseTwo = false;
   DenseMap<Value, bool> withPivot;
   DenseMap<Value, std::optional<Shape>> shapes;
   DenseMap<Value, Value> substituted;
@@ -100,6 +102,7 @@ std::optional<Shape> Rebase::deriveShape(Value term) {
         slopeOf(*this, in[0], pivot, [&](Value at) { return hasPivot(at); });
     if (!rate || !isBelowMaximum(*this, in[0]))
       return std::nullopt;
+    isBaseTwo |= isa<Exp2Op>(node);
     rate->scale *= isa<Exp2Op>(node) ? std::numbers::ln2 : 1;
     return Shape{*rate};
   }
@@ -303,8 +306,9 @@ Moments Rebase::chunkMoments(Value at) {
 Value Rebase::scaleFor(Value distance) {
   if (shape.rate.scale == 0)
     return {};
-  Value exponent = mul(distance, constant(shape.rate.scale));
-  return call(Function::Exp, apply(exponent, shape.rate.factors));
+  double rate = shape.rate.scale * (isBaseTwo ? std::numbers::log2e : 1);
+  Value exponent = apply(mul(distance, constant(rate)), shape.rate.factors);
+  return isBaseTwo ? graph.make<Exp2Op>(exponent) : call(Function::Exp, exponent);
 }
 
 /// What the higher moments add to one. The scale comes first, because a huge

@@ -171,6 +171,31 @@ bool luminal::isBelowMaximum(SumAlgebra &algebra, Value term) {
   return Linearizer{algebra, moves, standIn}.cancels(term);
 }
 
+bool luminal::peaksAtOne(SumAlgebra &algebra, Value term) {
+  TermGraph &graph = algebra.graph;
+  // Widening is exact, and rounding keeps the order.
+  auto uncast = [&](Value at) {
+    while (algebra.isFloatCast(graph.definition(at)))
+      at = graph.definition(at)->getOperand(0);
+    return graph.find(at);
+  };
+  Operation *node = graph.definition(uncast(term));
+  if (!isa_and_nonnull<Exp2Op>(node) && !isCall(node, Function::Exp))
+    return false;
+  node = graph.definition(uncast(node->getOperand(0)));
+  if (isa_and_nonnull<MulOp>(node)) {
+    unsigned side = algebra.valueOf(node->getOperand(0)) ? 0 : 1;
+    if (!(algebra.valueOf(node->getOperand(side)) > 0))
+      return false;
+    node = graph.definition(uncast(node->getOperand(1 - side)));
+  }
+  if (!isCall(node, Function::Sub))
+    return false;
+  ReduceOp top(graph.definition(uncast(node->getOperand(1))));
+  return top && !top.isSum() && top.getAxis() == algebra.axis &&
+         uncast(top.getInput()) == uncast(node->getOperand(0));
+}
+
 bool luminal::isAboutMean(SumAlgebra &algebra, Value term) {
   auto moves = [&](Value at) {
     return algebra.varies(at) || !algebra.leaders(at).empty();

@@ -27,7 +27,12 @@ std::optional<Slope> slopeOf(SumAlgebra &algebra, Value term, Value variable,
 /// then lets no exponential of it overflow that did not before.
 bool isBelowMaximum(SumAlgebra &algebra, Value term);
 
-/// The same for the distance of some value from its own mean, with equal
+/// Whether `term` is an exponential of a value's distance below its own maximum
+/// along the sum's axis, with no offset. It then lies between 0 and 1, and
+/// reaches 1.
+bool peaksAtOne(SumAlgebra &algebra, Value term);
+
+/// As `isBelowMaximum`, for the distance of some value from its own mean, with equal
 /// weights. The mean of a part then lies among that part's values.
 bool isAboutMean(SumAlgebra &algebra, Value term);
 

@@ -1,6 +1,8 @@
 #include "SumAlgebra.h"
 
 #include "Luminal/Dialect/Scalar.h"
+#include "Precision.h"
+#include "Slope.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -62,6 +64,18 @@ bool SumAlgebra::isFloatCast(Operation *node) const {
          fits(node->getResult(0));
 }
 
+/// `rest`, which is left of `factor`, in the 16-bit type that `factor` had, if
+/// it stays in range. Only f16 has less range than f32.
+Value SumAlgebra::roundedLike(Value factor, Value rest) {
+  Type element = elementType(narrowSource(graph.definition(factor)));
+  Value source = narrowSource(graph.definition(rest));
+  if (!graph.keepsFactorsIn(element) ||
+      (source && elementType(source) == element) ||
+      (element.isF16() && !peaksAtOne(*this, rest)))
+    return rest;
+  return convert(rest, element);
+}
+
 Value SumAlgebra::takeFrom(Value term, Wanted wanted, bool throughSums,
                            Product &product, unsigned &visits) {
   /// Repeated squares have exponentially many factors.
@@ -96,7 +110,17 @@ Value SumAlgebra::takeFrom(Value term, Wanted wanted, bool throughSums,
     Value rhs = below(in[1]);
     product.isFromBothSides |= lhs && rhs && varies(lhs) && varies(rhs) &&
                                before < between && between < taken.size();
-    return unchanged() ? term : mul(lhs, rhs);
+    if (unchanged())
+      return term;
+    Value left = narrowSource(graph.definition(in[0])),
+          right = narrowSource(graph.definition(in[1]));
+    if (lhs && rhs && left && right &&
+        elementType(left) == elementType(right) &&
+        digitsOf(lhs) != digitsOf(rhs)) {
+      lhs = roundedLike(in[0], lhs);
+      rhs = roundedLike(in[1], rhs);
+    }
+    return mul(lhs, rhs);
   }
   if (isCall(node, Function::Div)) {
     Value rest = below(in[0]);

@@ -29,7 +29,8 @@ bool isWhole(Operation *node);
 bool isCall(Operation *node, Function callee);
 
 /// Works on one sum of floats over a whole axis. New terms have the type that
-/// the sum accumulates in, and a cast between floats counts as exact.
+/// the sum accumulates in, and a cast between floats counts as exact. But what
+/// is left of a factor that fragments can multiply is rounded as that was.
 class SumAlgebra {
 public:
   static bool accepts(SumReduceOp sum);
@@ -71,6 +72,7 @@ public:
   Type wide;
 
 private:
+  Value roundedLike(Value factor, Value rest);
   Value takeFrom(Value term, Wanted wanted, bool throughSums, Product &product,
                  unsigned &visits);
 };

@@ -13,9 +13,9 @@ static SmallVector<Operation *> termsOf(RegionOp region) {
   return terms;
 }
 
-TermGraph::TermGraph(RegionOp region)
+TermGraph::TermGraph(RegionOp region, ArrayRef<Type> factorTypes)
     : EGraph(termsOf(region)), region(region),
-      axes(region.getAxes().getAxes()) {}
+      axes(region.getAxes().getAxes()), factorTypes(factorTypes) {}
 
 std::optional<unsigned> TermGraph::twin(unsigned axis) {
   if (!twins.contains(axis)) {
