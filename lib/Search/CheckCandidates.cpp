@@ -36,7 +36,7 @@ public:
   RegionCheck(RegionOp region, WorkerProcess &worker,
               const SearchOptions &options)
       : region(region), options(options),
-        bench(createWorkerBench(worker, {.source = printRegion(region),
+        bench(createWorkerBench(worker, {.source = printReference(region, options.rules, options.target),
                                          .target = options.target,
                                          .device = options.device,
                                          .seed = options.seed,

@@ -40,7 +40,7 @@ struct SearchSession {
 struct Job {
   RegionOp region;
   int64_t launches = 0;
-  /// The region as it came.
+  /// What its candidates are checked against.
   std::string source;
   std::string key;
   /// Its region is null until there is one.

@@ -28,6 +28,12 @@ std::string mlir::luminal::printRegion(RegionOp region) {
   return printAnonymously(region.clone());
 }
 
+std::string mlir::luminal::printReference(RegionOp region, const RuleSet &rules, const Target &target) {
+  OwningOpRef<RegionOp> copy = region.clone();
+  dropRoundings(*copy, rules, target);
+  return printAnonymously(std::move(copy));
+}
+
 OwningOpRef<RegionOp> mlir::luminal::parseRegion(StringRef text,
                                                  MLIRContext *context) {
   Block block;

@@ -4,6 +4,7 @@
 #define LUMINAL_SEARCH_REGIONTEXT_H
 
 #include "Luminal/Dialect/Ops.h"
+#include "Luminal/Transforms/Stages.h"
 #include "mlir/IR/OwningOpRef.h"
 
 namespace mlir::luminal {
@@ -11,6 +12,10 @@ namespace mlir::luminal {
 /// `region` without its name and locations, whatever the command line asks of
 /// the printer.
 std::string printRegion(RegionOp region);
+
+/// The same for the reference that candidates are checked against. It leaves out
+/// the roundings that they all leave out, whose bounds would hide real errors.
+std::string printReference(RegionOp region, const RuleSet &rules, const Target &target);
 
 /// Reads and verifies what `printRegion` wrote. Failures are diagnostics.
 OwningOpRef<RegionOp> parseRegion(StringRef text, MLIRContext *context);

@@ -61,8 +61,8 @@ ModuleSearch::ModuleSearch(ModuleOp module, SearchSession &session,
     Job &job = jobs.emplace_back();
     job.region = region;
     job.launches = std::max<int64_t>(1, launches[region.getSymNameAttr()]);
-    job.source = printRegion(region);
-    job.key = scheduleKey(job.source, options);
+    job.source = printReference(region, options.rules, options.target);
+    job.key = scheduleKey(printRegion(region), options);
   }
 }
 

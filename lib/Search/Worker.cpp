@@ -69,6 +69,7 @@ private:
   const std::string &lastError;
   OwningOpRef<RegionOp> source;
   uint64_t seed = 0;
+  Products products = Products::Rounded;
   std::optional<Compiler> compiler;
   std::unique_ptr<runtime::Device> device;
   /// It can be read until the device is lost.
@@ -127,6 +128,7 @@ Reply Session::open(const Request &request) {
     otherData.assign(request.evictBytes, 1);
   }
   compiler.emplace(*target);
+  products = productsOf(*target);
   seed = request.seed;
   return {};
 }
@@ -142,7 +144,7 @@ Reply Session::makeExperiment(const Request &request, bool positive,
   if (!arguments)
     return fail(Kind::Unavailable, arguments.error().message);
   llvm::Expected<Evaluator> evaluator = Evaluator::create(
-      *source, *arguments, isRandom ? Errors::Independent : Errors::Correlated);
+      *source, *arguments, isRandom ? Errors::Independent : Errors::Correlated, products);
   if (!evaluator)
     return fail(Kind::Unavailable, toString(evaluator.takeError()));
   Checker checker(*source, std::move(*evaluator), seed + request.inputs);

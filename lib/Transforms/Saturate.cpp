@@ -83,6 +83,19 @@ llvm::Expected<RuleSet> RuleSet::without(ArrayRef<std::string> names) {
 
 /// Beside the products of fragments, a rounding or a division at each point
 /// would take most of the time.
+static bool hasFragments(const Target &target) {
+  return target.gpu && target.gpu->fragmentDepth != 0;
+}
+
+static bool isSource(RegionOp region) {
+  return !region.isScheduled() && !region.getEGraph();
+}
+
+void luminal::dropRoundings(RegionOp region, const RuleSet &rules, const Target &target) {
+  if (isSource(region) && hasFragments(target) && rules.has(kExcessPrecision.name))
+    keepExcessPrecision(region);
+}
+
 static void simplifyNarrowTerms(RegionOp region, const RuleSet &rules) {
   WidenedOps widened;
   if (rules.has(kExcessPrecision.name))
@@ -100,10 +113,10 @@ void luminal::saturate(RegionOp region, const RuleSet &rules,
 
 void luminal::saturate(RegionOp region, const RuleSet &rules,
                        const Target &target, SaturationLimits limits) {
-  if (region.isScheduled() || region.getEGraph())
+  if (!isSource(region))
     return;
   SmallVector<Type, 2> factorTypes;
-  if (target.gpu && target.gpu->fragmentDepth) {
+  if (hasFragments(target)) {
     simplifyNarrowTerms(region, rules);
     factorTypes.push_back(Float16Type::get(region.getContext()));
     if (target.gpu->bf16Fragments)

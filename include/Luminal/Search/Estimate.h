@@ -53,6 +53,15 @@ enum class Errors : uint8_t {
   Correlated
 };
 
+/// The worst that a device may do to a sum of products.
+enum class Products : uint8_t {
+  Rounded,
+  /// A matrix unit cuts the sums of 16-bit factors off towards zero.
+  Truncated,
+  /// It also takes factors of f32, which it cuts to 11 bits.
+  Tf32
+};
+
 /// One pointwise op on estimates.
 class EstimateFunction {
 public:
@@ -120,7 +129,7 @@ class EstimateReduction {
 public:
   /// Each term is itself a sum of `innerTerms`, which a program may add
   /// straight into this sum.
-  EstimateReduction(bool isSum, Type element, double innerTerms, Errors errors);
+  EstimateReduction(bool isSum, Type element, double innerTerms, Errors errors, Products products = Products::Rounded);
   void add(ArrayRef<Estimate> terms);
   Estimate finish() const;
 
@@ -130,6 +139,7 @@ private:
   bool isSum;
   double innerTerms;
   Errors errors;
+  Products products;
   ScalarType type;
   Precision precision;
   /// The result so far, unless this is a sum of floats.
@@ -141,7 +151,7 @@ private:
     float plain = 0;
     double errors = 0, signedErrors = 0, squaredErrors = 0, largestError = 0;
     /// Over the partial sums, and over those that add the same term again.
-    double squaredPartials = 0, repeatedPartials = 0, previous = 0;
+    double partials = 0, squaredPartials = 0, repeatedPartials = 0, previous = 0;
   } sums;
 };
 

@@ -3,6 +3,7 @@
 #ifndef LUMINAL_SEARCH_EVALUATOR_H
 #define LUMINAL_SEARCH_EVALUATOR_H
 
+#include "Luminal/Dialect/Target.h"
 #include "Luminal/Runtime/Tensor.h"
 #include "Luminal/Search/Estimate.h"
 
@@ -15,13 +16,15 @@ Operation *sourceNode(Value term);
 /// The source nodes of a partitioned or saturated region, operands first.
 std::vector<Operation *> sourceProgram(RegionOp region);
 
+Products productsOf(const Target &target);
+
 /// Shares no code with loop nests. It computes only what an element needs, and
 /// remembers what it may need again.
 class Evaluator {
 public:
   /// `region` must outlive the evaluator.
   static llvm::Expected<Evaluator>
-  create(RegionOp region, std::vector<runtime::Tensor> inputs, Errors errors);
+  create(RegionOp region, std::vector<runtime::Tensor> inputs, Errors errors, Products products = Products::Rounded);
   Evaluator(Evaluator &&) noexcept;
   Evaluator &operator=(Evaluator &&) noexcept;
   ~Evaluator();

@@ -24,6 +24,10 @@ constexpr int64_t kUsualRegionSize = 100;
 /// and each of its results is a launch result of its own, or an empty constant.
 LogicalResult partition(ModuleOp module, int64_t size = kUsualRegionSize);
 
+/// Applies only `excess-precision`, if `saturate` would. The terms then have
+/// the same values and only the roundings that a candidate may make.
+void dropRoundings(RegionOp region, const RuleSet &rules, const Target &target);
+
 /// Turns the region's terms into an e-graph and applies the rules to it. A
 /// scheduled or saturated region stays as it is.
 void saturate(RegionOp region, const RuleSet &rules,

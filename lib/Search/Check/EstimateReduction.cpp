@@ -6,14 +6,16 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 EstimateReduction::EstimateReduction(bool isSum, Type element,
-                                     double innerTerms, Errors errors)
-    : isSum(isSum), innerTerms(innerTerms), errors(errors), type(element),
+                                     double innerTerms, Errors errors, Products products)
+    : isSum(isSum), innerTerms(innerTerms), errors(errors), products(products), type(element),
       precision(element), running{isSum ? Scalar() : type.lowest()} {}
 
 void EstimateReduction::addFloats(ArrayRef<Estimate> terms) {
   Sums s = sums;
   for (Estimate term : terms) {
     double x = term.real(), magnitude = std::abs(x);
+    if (products == Products::Tf32)
+      term.error += 0x1p-9 * magnitude;
     s.exact += x;
     s.plain += static_cast<float>(x);
     s.magnitudes += magnitude;
@@ -23,7 +25,8 @@ void EstimateReduction::addFloats(ArrayRef<Estimate> terms) {
     s.signedErrors += std::copysign(term.error, x);
     s.squaredErrors += term.error * term.error;
     s.largestError = std::max(s.largestError, term.error);
-    s.squaredPartials += s.exact * s.exact;
+    s.partials += std::abs(s.exact);
+ s.squaredPartials += s.exact * s.exact;
     if (x == s.previous && x != 0)
       s.repeatedPartials += std::abs(s.exact);
     s.previous = x;
@@ -76,6 +79,10 @@ Estimate EstimateReduction::finish() const {
   // beside the largest that they are lost.
   added +=
       s.repeatedPartials * innerTerms + std::min(s.count, 65536.0) * s.largest;
+  // Truncations all lean one way: each term may lose 2^-25 of the partial sum,
+  // and each 8 terms a last place. In another order the partial sums differ.
+  if (products != Products::Rounded)
+    added += innerTerms * std::max(s.partials, s.count * std::sqrt(s.squares));
   double own = isDouble ? 0 : std::abs(s.plain - s.exact);
   // Partial sums may be stored in the element type.
   double stored = precision.rounding * std::sqrt(s.squares);

@@ -60,6 +60,12 @@ std::vector<Operation *> mlir::luminal::sourceProgram(RegionOp region) {
   return order;
 }
 
+Products mlir::luminal::productsOf(const Target &target) {
+  if (!target.gpu || (target.gpu->matrices.empty() && !target.gpu->fragmentDepth))
+    return Products::Rounded;
+  return target.gpu->tf32Fragments ? Products::Tf32 : Products::Truncated;
+}
+
 namespace {
 
 struct Node {
@@ -88,6 +94,10 @@ struct Node {
   unsigned depth = 0, users = 0;
   /// Whether it, or a term below it, has jumps.
   bool hasJumps = false;
+  /// Whether it, or a term below it, has 16 bits.
+  bool isFromHalves = false;
+  /// The digits that pair up two matrices in a product that it is made from.
+  DigitSet paired;
 
   Scalar constant;
   const Tensor *tensor = nullptr;
@@ -111,8 +121,8 @@ using Run = MutableArrayRef<Estimate>;
 
 class Evaluator::Impl {
 public:
-  Impl(RegionOp region, std::vector<Tensor> inputs)
-      : region(region), inputs(std::move(inputs)) {
+  Impl(RegionOp region, std::vector<Tensor> inputs, Products products)
+      : region(region), inputs(std::move(inputs)), products(products) {
     for (const Axis &axis : region.getAxes().getAxes())
       extents.push_back(axis.extent);
   }
@@ -137,6 +147,7 @@ private:
 
   RegionOp region;
   std::vector<Tensor> inputs;
+  Products products;
   SmallVector<int64_t> extents;
   std::vector<std::unique_ptr<Node>> nodes;
   DenseMap<Operation *, Node *> nodeOf;
@@ -158,6 +169,17 @@ static bool isLinear(AffineExpr expr) {
          isLinear(binary.getLHS()) && isLinear(binary.getRHS());
 }
 
+/// What may happen to the sum `node` on a device whose worst is `device`.
+static Products productsIn(const Node &node, Products device) {
+  const Node &input = *node.operands.front();
+  if (node.type.width() == 64 || !input.paired.depth(ReduceOp(node.op).getAxis()) ||
+      (device == Products::Truncated && !input.isFromHalves))
+    return Products::Rounded;
+  // The factors of a chain of sums are cut only once.
+  return isa<SumReduceOp>(input.op) && productsIn(input, device) != Products::Rounded
+             ? Products::Truncated : device;
+}
+
 llvm::Error Evaluator::Impl::describe(Node &node, Errors errors) {
   Operation *op = node.op;
   if (auto constant = dyn_cast<ConstantOp>(op)) {
@@ -177,6 +199,11 @@ llvm::Error Evaluator::Impl::describe(Node &node, Errors errors) {
     node.kind = Node::Kind::Pointwise;
     node.function.emplace(op, errors);
     node.hasJumps |= node.function->hasJumps();
+    for (Node *operand : node.operands)
+      node.paired |= operand->paired;
+    if (auto product = dyn_cast<MulOp>(op);
+        product && digitsOf(product.getLhs()) != digitsOf(product.getRhs()))
+      node.paired |= digitsOf(product.getLhs()) & digitsOf(product.getRhs());
   } else if (ReduceOp reduce(op);
              reduce && reduce.getOver().getLoops().size() == kDigits) {
     node.kind = Node::Kind::Reduce;
@@ -184,8 +211,8 @@ llvm::Error Evaluator::Impl::describe(Node &node, Errors errors) {
     double inner = isa<SumReduceOp>(input.op) ? input.terms : 1;
     if (node.hasJumps && errors == Errors::Independent)
       errors = Errors::Jumpy;
-    node.reduction.emplace(reduce.isSum(), elementType(op->getResult(0)), inner,
-                           errors);
+    node.reduction.emplace(reduce.isSum(), elementType(op->getResult(0)), inner, errors, productsIn(node, products));
+    node.paired = input.paired & digitsOf(op->getResult(0));
     node.terms = inner * static_cast<double>(extents[reduce.getAxis()]);
   } else {
     return llvm::createStringError("the reference cannot evaluate this " +
@@ -198,10 +225,12 @@ llvm::Error Evaluator::Impl::build(Errors errors) {
   for (Operation *op : sourceProgram(region)) {
     Node &node = *nodes.emplace_back(std::make_unique<Node>(op));
     nodeOf[op] = &node;
+ node.isFromHalves = node.type.isFloat() && node.type.width() == 16;
     for (Operation *operand : termOperands(op)) {
       node.operands.push_back(nodeOf.lookup(operand));
       node.depth = std::max(node.depth, node.operands.back()->depth + 1);
       node.hasJumps |= node.operands.back()->hasJumps;
+ node.isFromHalves |= node.operands.back()->isFromHalves;
     }
     if (node.depth > kDeepest)
       return llvm::createStringError("the region is more than " +
@@ -486,8 +515,8 @@ Evaluator::Impl::evaluate(unsigned result, int64_t position, double seconds) {
 }
 
 llvm::Expected<Evaluator>
-Evaluator::create(RegionOp region, std::vector<Tensor> inputs, Errors errors) {
-  auto impl = std::make_unique<Impl>(region, std::move(inputs));
+Evaluator::create(RegionOp region, std::vector<Tensor> inputs, Errors errors, Products products) {
+  auto impl = std::make_unique<Impl>(region, std::move(inputs), products);
   if (llvm::Error error = impl->build(errors))
     return error;
   return Evaluator(std::move(impl));

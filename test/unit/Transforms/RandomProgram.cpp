@@ -24,6 +24,10 @@ public:
                       : b.getIntegerType(std::array{32, 32, 8, 64}[below(4)]);
   }
 
+  Generator(Type narrow, uint64_t seed)
+      : b(narrow.getContext()), loc(b.getUnknownLoc()), engine(seed),
+        isFloat(true), waits(seed % 2), isNarrow(true), element(narrow) {}
+
   RandomProgram run() {
     program.module = ModuleOp::create(loc);
     b.setInsertionPointToStart(program.module->getBody());
@@ -138,7 +142,31 @@ private:
     return isFloat ? mul(x, splat(x, 1 / static_cast<double>(terms))) : x;
   }
 
+  Value call(Function callee, ArrayRef<Value> operands) {
+    return CallOp::create(b, loc, callee, ValueRange(operands));
+  }
+  Value convert(Value x, Type to) {
+    return CastOp::create(b, loc, pointwiseType(to, x), x);
+  }
+
+  /// A tanh, a quotient or an op between casts.
+  Value activated(Value x) {
+    Value one = splat(x, 1);
+    switch (below(4)) {
+    case 0:
+      return call(Function::Tanh, call(Function::Div, {x, splat(x, below(2) ? 0.3 : 70)}));
+    case 1:
+      return mul(x, scaled(add(call(Function::Tanh, x), one), 2));
+    case 2:
+      return call(Function::Div, {x, add(call(Function::Exp, call(Function::Neg, x)), one)});
+    default:
+      return convert(SinOp::create(b, loc, convert(x, b.getF32Type())), element);
+    }
+  }
+
   Value unary(Value x) {
+    if (isNarrow && below(3))
+      return activated(x);
     if (!isFloat)
       return ModOp::create(b, loc, x, partner(x));
     Value positive = add(mul(x, x), splat(x, 1));
@@ -212,7 +240,13 @@ private:
     }
     Value weights = below(3) ? leaf(own, element) : fitted(recent(), own);
     Value lhs = view(x, wide, dims(rank));
-    Value product = mul(lhs, view(weights, wide, at));
+    Value rhs = view(weights, wide, at);
+    if (isNarrow && below(4)) {
+      lhs = convert(lhs, b.getF32Type());
+      Value product = mul(lhs, convert(rhs, b.getF32Type()));
+      return scaled(convert(SumReduceOp::create(b, loc, product, Shape{d}), element), shape[d]);
+    }
+    Value product = mul(lhs, rhs);
     return scaled(SumReduceOp::create(b, loc, product, Shape{d}), shape[d]);
   }
 
@@ -322,7 +356,14 @@ private:
   /// Weights that sum to 1 along `d`.
   Value normalised(Value x, int64_t d) {
     x = mul(x, splat(x, 4));
+    if (isNarrow && below(2))
+      x = call(Function::Div, {x, splat(x, below(4) ? 1.7 : -1.7)});
     x = below(2) ? banded(x, d, -INFINITY) : x;
+    if (isNarrow && below(4)) {
+      x = below(2) ? x : convert(x, b.getF32Type());
+      Value e = call(Function::Exp, call(Function::Sub, {x, along<MaxReduceOp>(x, d)}));
+      return convert(call(Function::Div, {e, along<SumReduceOp>(e, d)}), element);
+    }
     Value power = Exp2Op::create(b, loc, minus(x, along<MaxReduceOp>(x, d)));
     return mul(power, RecipOp::create(b, loc, along<SumReduceOp>(power, d)));
   }
@@ -411,7 +452,7 @@ private:
   OpBuilder b;
   Location loc;
   std::mt19937_64 engine;
-  bool isFloat, waits;
+  bool isFloat, waits, isNarrow = false;
   Type element;
   func::FuncOp function;
   SmallVector<Value> values;
@@ -423,4 +464,8 @@ private:
 RandomProgram mlir::luminal::randomProgram(MLIRContext &context,
                                            uint64_t seed) {
   return Generator(context, seed, seed >= kFirstDependentSeed).run();
+}
+
+RandomProgram mlir::luminal::randomNarrowProgram(Type element, uint64_t seed) {
+  return Generator(element, seed).run();
 }

@@ -22,6 +22,10 @@ constexpr uint64_t kFirstDependentSeed = 1 << 20;
 /// within a few units and pass through no discontinuity after a rounding.
 RandomProgram randomProgram(MLIRContext &context, uint64_t seed);
 
+/// The same on floats of a 16-bit type, with the casts and library functions
+/// that frontends write.
+RandomProgram randomNarrowProgram(Type element, uint64_t seed);
+
 } // namespace mlir::luminal
 
 #endif
