@@ -36,11 +36,13 @@ public:
   RegionCheck(RegionOp region, WorkerProcess &worker,
               const SearchOptions &options)
       : region(region), options(options),
-        bench(createWorkerBench(worker, {.source = printReference(region, options.rules, options.target),
-                                         .target = options.target,
-                                         .device = options.device,
-                                         .seed = options.seed,
-                                         .waitsForBuilds = true})) {}
+        bench(createWorkerBench(
+            worker,
+            {.source = printReference(region, options.rules, options.target),
+             .target = options.target,
+             .device = options.device,
+             .seed = options.seed,
+             .waitsForBuilds = true})) {}
 
   /// The number of random candidates that were run.
   FailureOr<int64_t> run(int64_t count) {

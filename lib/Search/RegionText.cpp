@@ -28,7 +28,8 @@ std::string mlir::luminal::printRegion(RegionOp region) {
   return printAnonymously(region.clone());
 }
 
-std::string mlir::luminal::printReference(RegionOp region, const RuleSet &rules, const Target &target) {
+std::string mlir::luminal::printReference(RegionOp region, const RuleSet &rules,
+                                          const Target &target) {
   OwningOpRef<RegionOp> copy = region.clone();
   dropRoundings(*copy, rules, target);
   return printAnonymously(std::move(copy));

@@ -13,9 +13,11 @@ namespace mlir::luminal {
 /// the printer.
 std::string printRegion(RegionOp region);
 
-/// The same for the reference that candidates are checked against. It leaves out
-/// the roundings that they all leave out, whose bounds would hide real errors.
-std::string printReference(RegionOp region, const RuleSet &rules, const Target &target);
+/// The same for the reference that candidates are checked against. It leaves
+/// out the roundings that they all leave out, whose bounds would hide real
+/// errors.
+std::string printReference(RegionOp region, const RuleSet &rules,
+                           const Target &target);
 
 /// Reads and verifies what `printRegion` wrote. Failures are diagnostics.
 OwningOpRef<RegionOp> parseRegion(StringRef text, MLIRContext *context);

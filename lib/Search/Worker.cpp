@@ -144,7 +144,8 @@ Reply Session::makeExperiment(const Request &request, bool positive,
   if (!arguments)
     return fail(Kind::Unavailable, arguments.error().message);
   llvm::Expected<Evaluator> evaluator = Evaluator::create(
-      *source, *arguments, isRandom ? Errors::Independent : Errors::Correlated, products);
+      *source, *arguments, isRandom ? Errors::Independent : Errors::Correlated,
+      products);
   if (!evaluator)
     return fail(Kind::Unavailable, toString(evaluator.takeError()));
   Checker checker(*source, std::move(*evaluator), seed + request.inputs);

@@ -1,10 +1,10 @@
 // The rule set, and the pass that applies it to each region.
 
+#include "Luminal/Dialect/Target.h"
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/RuleRegistry.h"
 #include "Luminal/Transforms/Stages.h"
-#include "Luminal/Dialect/Target.h"
 #include "Rules/Precision.h"
 #include "llvm/Support/Regex.h"
 
@@ -91,8 +91,10 @@ static bool isSource(RegionOp region) {
   return !region.isScheduled() && !region.getEGraph();
 }
 
-void luminal::dropRoundings(RegionOp region, const RuleSet &rules, const Target &target) {
-  if (isSource(region) && hasFragments(target) && rules.has(kExcessPrecision.name))
+void luminal::dropRoundings(RegionOp region, const RuleSet &rules,
+                            const Target &target) {
+  if (isSource(region) && hasFragments(target) &&
+      rules.has(kExcessPrecision.name))
     keepExcessPrecision(region);
 }
 
@@ -159,7 +161,8 @@ struct SaturatePass : luminal::impl::SaturatePassBase<SaturatePass> {
       return signalPassFailure();
     }
     for (RegionOp region : getOperation().getOps<RegionOp>())
-      saturate(region, *rules, *described, {maxNodes, maxIterations, maxSeconds});
+      saturate(region, *rules, *described,
+               {maxNodes, maxIterations, maxSeconds});
   }
 };
 

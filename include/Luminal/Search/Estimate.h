@@ -129,7 +129,8 @@ class EstimateReduction {
 public:
   /// Each term is itself a sum of `innerTerms`, which a program may add
   /// straight into this sum.
-  EstimateReduction(bool isSum, Type element, double innerTerms, Errors errors, Products products = Products::Rounded);
+  EstimateReduction(bool isSum, Type element, double innerTerms, Errors errors,
+                    Products products = Products::Rounded);
   void add(ArrayRef<Estimate> terms);
   Estimate finish() const;
 
@@ -151,7 +152,8 @@ private:
     float plain = 0;
     double errors = 0, signedErrors = 0, squaredErrors = 0, largestError = 0;
     /// Over the partial sums, and over those that add the same term again.
-    double partials = 0, squaredPartials = 0, repeatedPartials = 0, previous = 0;
+    double partials = 0, squaredPartials = 0, repeatedPartials = 0,
+           previous = 0;
   } sums;
 };
 

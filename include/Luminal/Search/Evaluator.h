@@ -24,7 +24,8 @@ class Evaluator {
 public:
   /// `region` must outlive the evaluator.
   static llvm::Expected<Evaluator>
-  create(RegionOp region, std::vector<runtime::Tensor> inputs, Errors errors, Products products = Products::Rounded);
+  create(RegionOp region, std::vector<runtime::Tensor> inputs, Errors errors,
+         Products products = Products::Rounded);
   Evaluator(Evaluator &&) noexcept;
   Evaluator &operator=(Evaluator &&) noexcept;
   ~Evaluator();

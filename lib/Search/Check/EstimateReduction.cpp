@@ -6,9 +6,11 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 EstimateReduction::EstimateReduction(bool isSum, Type element,
-                                     double innerTerms, Errors errors, Products products)
-    : isSum(isSum), innerTerms(innerTerms), errors(errors), products(products), type(element),
-      precision(element), running{isSum ? Scalar() : type.lowest()} {}
+                                     double innerTerms, Errors errors,
+                                     Products products)
+    : isSum(isSum), innerTerms(innerTerms), errors(errors), products(products),
+      type(element), precision(element),
+      running{isSum ? Scalar() : type.lowest()} {}
 
 void EstimateReduction::addFloats(ArrayRef<Estimate> terms) {
   Sums s = sums;
@@ -26,7 +28,7 @@ void EstimateReduction::addFloats(ArrayRef<Estimate> terms) {
     s.squaredErrors += term.error * term.error;
     s.largestError = std::max(s.largestError, term.error);
     s.partials += std::abs(s.exact);
- s.squaredPartials += s.exact * s.exact;
+    s.squaredPartials += s.exact * s.exact;
     if (x == s.previous && x != 0)
       s.repeatedPartials += std::abs(s.exact);
     s.previous = x;

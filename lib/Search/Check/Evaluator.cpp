@@ -61,7 +61,8 @@ std::vector<Operation *> mlir::luminal::sourceProgram(RegionOp region) {
 }
 
 Products mlir::luminal::productsOf(const Target &target) {
-  if (!target.gpu || (target.gpu->matrices.empty() && !target.gpu->fragmentDepth))
+  if (!target.gpu ||
+      (target.gpu->matrices.empty() && !target.gpu->fragmentDepth))
     return Products::Rounded;
   return target.gpu->tf32Fragments ? Products::Tf32 : Products::Truncated;
 }
@@ -172,12 +173,15 @@ static bool isLinear(AffineExpr expr) {
 /// What may happen to the sum `node` on a device whose worst is `device`.
 static Products productsIn(const Node &node, Products device) {
   const Node &input = *node.operands.front();
-  if (node.type.width() == 64 || !input.paired.depth(ReduceOp(node.op).getAxis()) ||
+  if (node.type.width() == 64 ||
+      !input.paired.depth(ReduceOp(node.op).getAxis()) ||
       (device == Products::Truncated && !input.isFromHalves))
     return Products::Rounded;
   // The factors of a chain of sums are cut only once.
-  return isa<SumReduceOp>(input.op) && productsIn(input, device) != Products::Rounded
-             ? Products::Truncated : device;
+  return isa<SumReduceOp>(input.op) &&
+                 productsIn(input, device) != Products::Rounded
+             ? Products::Truncated
+             : device;
 }
 
 llvm::Error Evaluator::Impl::describe(Node &node, Errors errors) {
@@ -211,7 +215,8 @@ llvm::Error Evaluator::Impl::describe(Node &node, Errors errors) {
     double inner = isa<SumReduceOp>(input.op) ? input.terms : 1;
     if (node.hasJumps && errors == Errors::Independent)
       errors = Errors::Jumpy;
-    node.reduction.emplace(reduce.isSum(), elementType(op->getResult(0)), inner, errors, productsIn(node, products));
+    node.reduction.emplace(reduce.isSum(), elementType(op->getResult(0)), inner,
+                           errors, productsIn(node, products));
     node.paired = input.paired & digitsOf(op->getResult(0));
     node.terms = inner * static_cast<double>(extents[reduce.getAxis()]);
   } else {
@@ -225,12 +230,12 @@ llvm::Error Evaluator::Impl::build(Errors errors) {
   for (Operation *op : sourceProgram(region)) {
     Node &node = *nodes.emplace_back(std::make_unique<Node>(op));
     nodeOf[op] = &node;
- node.isFromHalves = node.type.isFloat() && node.type.width() == 16;
+    node.isFromHalves = node.type.isFloat() && node.type.width() == 16;
     for (Operation *operand : termOperands(op)) {
       node.operands.push_back(nodeOf.lookup(operand));
       node.depth = std::max(node.depth, node.operands.back()->depth + 1);
       node.hasJumps |= node.operands.back()->hasJumps;
- node.isFromHalves |= node.operands.back()->isFromHalves;
+      node.isFromHalves |= node.operands.back()->isFromHalves;
     }
     if (node.depth > kDeepest)
       return llvm::createStringError("the region is more than " +
@@ -514,8 +519,9 @@ Evaluator::Impl::evaluate(unsigned result, int64_t position, double seconds) {
   return expired ? std::nullopt : std::optional(value);
 }
 
-llvm::Expected<Evaluator>
-Evaluator::create(RegionOp region, std::vector<Tensor> inputs, Errors errors, Products products) {
+llvm::Expected<Evaluator> Evaluator::create(RegionOp region,
+                                            std::vector<Tensor> inputs,
+                                            Errors errors, Products products) {
   auto impl = std::make_unique<Impl>(region, std::move(inputs), products);
   if (llvm::Error error = impl->build(errors))
     return error;

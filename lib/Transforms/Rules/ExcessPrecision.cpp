@@ -274,9 +274,9 @@ void Widener::rewrite(Operation *op) {
       op->getOperands(), [&](Value term) { return unrounded.contains(term); });
   // A sum is in f32 in any case, and only then can its parts be stored.
   bool gains = isNarrowTerm(result) &&
-               (isa<SumReduceOp>(op) || (op->hasTrait<Pointwise>() &&
-                                         !isExact(op) && !pinned.contains(result) &&
-                                         !isCall(op, Function::Bitcast)));
+               (isa<SumReduceOp>(op) ||
+                (op->hasTrait<Pointwise>() && !isExact(op) &&
+                 !pinned.contains(result) && !isCall(op, Function::Bitcast)));
   if (!hasUnrounded && !gains)
     return;
   auto operands = llvm::map_to_vector(
@@ -292,4 +292,6 @@ void Widener::rewrite(Operation *op) {
   result.replaceAllUsesWith(after);
 }
 
-WidenedOps luminal::keepExcessPrecision(RegionOp region) { return Widener(region).run(); }
+WidenedOps luminal::keepExcessPrecision(RegionOp region) {
+  return Widener(region).run();
+}

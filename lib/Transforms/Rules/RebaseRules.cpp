@@ -308,7 +308,8 @@ Value Rebase::scaleFor(Value distance) {
     return {};
   double rate = shape.rate.scale * (isBaseTwo ? std::numbers::log2e : 1);
   Value exponent = apply(mul(distance, constant(rate)), shape.rate.factors);
-  return isBaseTwo ? graph.make<Exp2Op>(exponent) : call(Function::Exp, exponent);
+  return isBaseTwo ? graph.make<Exp2Op>(exponent)
+                   : call(Function::Exp, exponent);
 }
 
 /// What the higher moments add to one. The scale comes first, because a huge

@@ -32,8 +32,8 @@ bool isBelowMaximum(SumAlgebra &algebra, Value term);
 /// reaches 1.
 bool peaksAtOne(SumAlgebra &algebra, Value term);
 
-/// As `isBelowMaximum`, for the distance of some value from its own mean, with equal
-/// weights. The mean of a part then lies among that part's values.
+/// As `isBelowMaximum`, for the distance of some value from its own mean, with
+/// equal weights. The mean of a part then lies among that part's values.
 bool isAboutMean(SumAlgebra &algebra, Value term);
 
 } // namespace mlir::luminal

@@ -14,8 +14,8 @@ static SmallVector<Operation *> termsOf(RegionOp region) {
 }
 
 TermGraph::TermGraph(RegionOp region, ArrayRef<Type> factorTypes)
-    : EGraph(termsOf(region)), region(region),
-      axes(region.getAxes().getAxes()), factorTypes(factorTypes) {}
+    : EGraph(termsOf(region)), region(region), axes(region.getAxes().getAxes()),
+      factorTypes(factorTypes) {}
 
 std::optional<unsigned> TermGraph::twin(unsigned axis) {
   if (!twins.contains(axis)) {

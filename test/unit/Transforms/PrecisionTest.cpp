@@ -85,8 +85,8 @@ protected:
     double tolerance = element.isF16() ? 0x1p-8 : 0x1p-5;
     for (int draw = 0; draw < draws && !HasFailure(); ++draw) {
       OwningOpRef<ModuleOp> scheduled = module.clone();
-      for (auto [from, to] : llvm::zip(module.getOps<RegionOp>(),
-                                       scheduled->getOps<RegionOp>()))
+      for (auto [from, to] :
+           llvm::zip(module.getOps<RegionOp>(), scheduled->getOps<RegionOp>()))
         adoptSchedule(to, *Extractor(from, cpu, rules).random(engine).region);
       std::vector<rt::Tensor> results = run(*scheduled, program.inputs);
       ASSERT_EQ(results.size(), wanted->size());

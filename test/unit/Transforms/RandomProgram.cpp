@@ -154,13 +154,16 @@ private:
     Value one = splat(x, 1);
     switch (below(4)) {
     case 0:
-      return call(Function::Tanh, call(Function::Div, {x, splat(x, below(2) ? 0.3 : 70)}));
+      return call(Function::Tanh,
+                  call(Function::Div, {x, splat(x, below(2) ? 0.3 : 70)}));
     case 1:
       return mul(x, scaled(add(call(Function::Tanh, x), one), 2));
     case 2:
-      return call(Function::Div, {x, add(call(Function::Exp, call(Function::Neg, x)), one)});
+      return call(Function::Div,
+                  {x, add(call(Function::Exp, call(Function::Neg, x)), one)});
     default:
-      return convert(SinOp::create(b, loc, convert(x, b.getF32Type())), element);
+      return convert(SinOp::create(b, loc, convert(x, b.getF32Type())),
+                     element);
     }
   }
 
@@ -244,7 +247,9 @@ private:
     if (isNarrow && below(4)) {
       lhs = convert(lhs, b.getF32Type());
       Value product = mul(lhs, convert(rhs, b.getF32Type()));
-      return scaled(convert(SumReduceOp::create(b, loc, product, Shape{d}), element), shape[d]);
+      return scaled(
+          convert(SumReduceOp::create(b, loc, product, Shape{d}), element),
+          shape[d]);
     }
     Value product = mul(lhs, rhs);
     return scaled(SumReduceOp::create(b, loc, product, Shape{d}), shape[d]);
@@ -361,8 +366,10 @@ private:
     x = below(2) ? banded(x, d, -INFINITY) : x;
     if (isNarrow && below(4)) {
       x = below(2) ? x : convert(x, b.getF32Type());
-      Value e = call(Function::Exp, call(Function::Sub, {x, along<MaxReduceOp>(x, d)}));
-      return convert(call(Function::Div, {e, along<SumReduceOp>(e, d)}), element);
+      Value e = call(Function::Exp,
+                     call(Function::Sub, {x, along<MaxReduceOp>(x, d)}));
+      return convert(call(Function::Div, {e, along<SumReduceOp>(e, d)}),
+                     element);
     }
     Value power = Exp2Op::create(b, loc, minus(x, along<MaxReduceOp>(x, d)));
     return mul(power, RecipOp::create(b, loc, along<SumReduceOp>(power, d)));

@@ -39,9 +39,10 @@ testing::AssertionResult agree(const rt::Tensor &got, const rt::Tensor &want) {
 bool isForGpus(StringRef rule) {
   using namespace permit;
   return llvm::is_contained<StringRef>(
-      {kThreads.name, kReduceThreads.name, kPad.name, kMatrix.name, "excess-precision", "use-reciprocal", "fold-scales",
-       kGroupMatrix.name, kSwizzle.name, kPipeline.name, kBulk.name,
-       kPrefetch.name, kPersist.name, kRestage.name, kAlign.name, kStack.name},
+      {kThreads.name, kReduceThreads.name, kPad.name, kMatrix.name,
+       "excess-precision", "use-reciprocal", "fold-scales", kGroupMatrix.name,
+       kSwizzle.name, kPipeline.name, kBulk.name, kPrefetch.name, kPersist.name,
+       kRestage.name, kAlign.name, kStack.name},
       rule);
 }
 
