@@ -36,8 +36,14 @@ def ExtractPass : Luminal_SchedulePass<"luminal-extract", "0"> {
     Replaces the terms or the e-graph of each region by kernels. A region gets
     its cached winner if `cache-dir` holds one, and else the program that the
     cost model ranks first. No candidate is timed, whatever the `budget`.
+
+    With `knobs`, such as `fragments=2,rows=128,stages=4`, each region keeps the
+    kernels of that pick. These take the given answers, and defaults for all
+    else. The cache is not used.
   }];
-  let options = commonOptions;
+  let options = commonOptions # [
+    ListOption<"knobs", "knobs", "std::string",
+               "Answers of the form `NAME=NUMBER` that every kernel takes">];
 }
 
 def ProfilePass : Luminal_SchedulePass<"luminal-profile", "10"> {

@@ -16,6 +16,8 @@ enum class Topic : uint8_t {
   Form,
   /// Whether a class takes its node of less work.
   Shortcut,
+  /// Whether a family's partial results are stored by one kernel.
+  Stack,
   /// How many points of an axis make one stored partial result.
   Chunk,
   /// Which node computes a class.
@@ -53,7 +55,35 @@ enum class Topic : uint8_t {
   Pad,
   /// Which shape of the matrix unit is used, from 1.
   Matrix,
+  /// Whether products lie in fragments: see `kNoFragments`. The next six then
+  /// stand in for `Flat` and the questions about threads.
+  Fragments,
+  /// Whether the axis that the products have in common gives their columns.
+  Transpose,
+  /// The subgroups along the rows, and along the columns.
+  Down,
+  Across,
+  /// The size of the last digit of each such axis, counted from 0.
+  Rows,
+  Columns,
+  Depth,
+  /// Whether a class is a left factor in registers.
+  Held,
+  Swizzle,
+  /// The buffers of a tile that is copied in the background, or 0.
+  Stages,
+  Bulk,
+  Prefetch,
+  Persist,
+  /// Whether the result is stored through shared memory.
+  Restage,
 };
+
+/// The answers to `Topic::Fragments`.
+constexpr int64_t kNoFragments = 0, kFragments = 1, kGroupFragments = 2;
+
+StringRef topicName(Topic topic);
+bool isTopicName(StringRef name);
 
 using Options = SmallVector<int64_t, 8>;
 
@@ -72,6 +102,9 @@ struct Question {
 
   bool isRegionWide() const { return topic <= Topic::Chunk; }
 };
+
+/// A question that had only one option.
+using Settled = std::tuple<Topic, unsigned, int64_t>;
 
 /// The key of a question in `Choices`.
 std::string choiceKey(Topic topic, unsigned subject, unsigned kernel = 0);
@@ -95,6 +128,7 @@ public:
   }
 
   std::vector<Question> questions;
+std::vector<Settled> settled;
 
 private:
   Choices &choices;

@@ -2,7 +2,7 @@
 
 #include "Luminal/Transforms/Extractor.h"
 
-#include "Picker.h"
+#include "Knobs.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
@@ -266,6 +266,13 @@ Candidate Extractor::start() { return impl->assemble(impl->picker.start()); }
 
 Candidate Extractor::replay(const Choices &choices) {
   return impl->assemble(impl->build(choices));
+}
+
+llvm::Expected<Candidate> Extractor::withKnobs(const Choices &base, const Choices &knobs) {
+  llvm::Expected<State> state = setKnobs(impl->graph, impl->build(base), knobs);
+  if (!state)
+    return state.takeError();
+  return impl->assemble(*state);
 }
 
 Outline Extractor::outline(const Choices &choices) {

@@ -39,7 +39,8 @@ public:
       addContraction(first, last);
       addContraction(last, first);
     }
-    return settings;
+    llvm::append_range(settings, findFragmentStarts(graph, needs, number));
+return settings;
   }
 
 private:
@@ -165,7 +166,7 @@ void StartFinder::add(Sketch sketch) {
 }
 
 void StartFinder::addAlong(unsigned axis) {
-  int64_t subgroup = gpu.subgroupSize, vector = graph.target.lanes();
+  int64_t subgroup = gpu.subgroupSize, vector = needs.vector;
   int64_t points = powerOfTwoFrom(pointsOf(axis));
   Sketch sketch{.depth = vector, .stages = false};
   auto addRow = [&](int64_t threads, int64_t steps) {
@@ -236,8 +237,7 @@ void StartFinder::addContraction(DigitSet down, DigitSet across) {
            .depth = 8,
            .stages = false,
            .ownsRows = true});
-  if (!needs.multipliesHalves)
-    return;
+  if (!needs.multipliesHalves) return;
   // In subgroups, and in the blocks of each.
   for (auto [i, unit] : llvm::enumerate(gpu.matrices)) {
     auto [x, y, z] = subgroupFor(unit, gpu);

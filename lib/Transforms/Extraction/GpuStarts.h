@@ -10,6 +10,9 @@ SmallVector<Tuner::Setting> findGpuStarts(const RegionGraph &graph,
                                           const ScheduledKernel &plain,
                                           unsigned number);
 
+/// Those of them that have fragments.
+SmallVector<Tuner::Setting> findFragmentStarts(const RegionGraph &graph, const Tiling::Needs &needs, unsigned number);
+
 } // namespace mlir::luminal
 
 #endif

@@ -18,8 +18,7 @@ Options luminal::stepsPerThread(int64_t points, int64_t threads) {
   return options;
 }
 
-/// The powers of two from `least` to `most`, with the nearest to `usual` first.
-static Options powersOfTwo(int64_t least, int64_t most, int64_t usual) {
+Options luminal::powersOfTwo(int64_t least, int64_t most, int64_t usual) {
   Options options{least};
   for (int64_t count = 2 * least; count <= most; count *= 2)
     options.insert(count <= usual ? options.begin() : options.end(), count);
@@ -89,6 +88,8 @@ void Tiling::askWorkgroup(const RegionGraph &graph, Answers &answers,
   Workgroup &group = workgroup.emplace();
   for (Knobs &own : knobs)
     own.last = Mapping::Unrolled;
+  if (askFragments(graph, gpu, answers, needs))
+    return;
   if (permits(permit::kThreads)) {
     if (needs.multipliesHalves && permits(permit::kMatrix))
       askMatrix(gpu, answers, group);
@@ -153,7 +154,7 @@ void Tiling::askWorkgroup(const RegionGraph &graph, Answers &answers,
           Topic::Run, dimension,
           powersOfTwo(1,
                       std::min(mostSteps[dimension], graph.target.vectorBytes),
-                      graph.target.lanes()));
+                      needs.vector));
 }
 
 /// Serial loops, then unrolled ones, then z, y and x.

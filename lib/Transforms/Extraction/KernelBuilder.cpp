@@ -27,9 +27,10 @@ static void dealToCores(const RegionGraph &graph, Answers &answers,
     loop.mapping = Mapping::Cores;
 }
 
-/// By default, all the outer first digits that repeat no reduction.
+/// By default, all the outer first digits that repeat no reduction. With
+/// fragments a middle digit only orders the workgroups.
 static void dealToWorkgroups(const RegionGraph &graph, Answers &answers,
-                             const Tiling::Needs &needs, Tile &tile) {
+                             const Tiling::Needs &needs, const Tiling &tiling, Tile &tile) {
   if (!graph.rules.has(permit::kParallelize.name))
     return;
   Options options{0};
@@ -37,7 +38,7 @@ static void dealToWorkgroups(const RegionGraph &graph, Answers &answers,
   for (auto [i, loop] : llvm::enumerate(tile)) {
     if (loop.isFlat() || needs.serial.contains(loop.digit))
       break;
-    isUsual &= loop.digit.level == 0 && needs.everywhere.contains(loop.digit);
+    isUsual &= (loop.digit.level == 0 || tiling.fragments) && needs.everywhere.contains(loop.digit);
     options.insert(isUsual ? options.begin() : options.end(),
                    static_cast<int64_t>(i + 1));
   }
@@ -57,7 +58,7 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   Tile tile = tiling.order(root.result ? DigitSet::of(output.subscripts)
                                        : root.term->digits);
   if (tiling.workgroup)
-    dealToWorkgroups(graph, answers, needs, tile);
+    dealToWorkgroups(graph, answers, needs, tiling, tile);
   else
     dealToCores(graph, answers, tiling, needs.serial, tile);
 
@@ -75,8 +76,9 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   kernel.contractions = plan.contractions();
   kernel.hasIdleKnob =
       kernel.onLanes.axes().size() < tiling.countLanesAxes() ||
-      (tiling.matrix && !kernel.rules.contains(permit::kMatrix.name));
+      ((tiling.matrix || tiling.fragments) && !kernel.rules.contains(permit::kMatrix.name));
   kernel.questions = std::move(answers.questions);
+kernel.settled = std::move(answers.settled);
   priceKernel(graph, root, kernel);
   return kernel;
 }
@@ -90,9 +92,11 @@ ScheduledKernel luminal::buildPacking(const RegionGraph &graph,
   // The subscripts give the layout, so a GPU can take one point in each thread.
   if (graph.target.gpu) {
     Tiling::Needs needs = plan.needs();
-    Tiling tiling(graph, answers, needs);
-    Tile tile = tiling.order(packing.term->digits);
-    dealToWorkgroups(graph, answers, needs, tile);
+    needs.padded.reset();
+    if (packing.row)
+      needs.padded = layoutOf(packing).padding();
+    Tiling tiling(graph, answers, needs); Tile tile = tiling.order(packing.term->digits);
+    dealToWorkgroups(graph, answers, needs, tiling, tile);
     TermBuilder(graph, answers, plan, tiling, kernel)
         .build(layoutOf(packing), tile, true);
     return kernel;

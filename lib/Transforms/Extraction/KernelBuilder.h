@@ -14,6 +14,8 @@ struct Packing {
   /// The digits from the outside in, with the reader's sizes.
   Tile digits;
   SmallVector<Axis, 4> sizes;
+  /// If not 0, the last digit is a whole axis, with zeros up to this length.
+  int64_t row = 0;
 
   bool operator==(const Packing &) const = default;
 };
@@ -28,6 +30,7 @@ struct ScheduledKernel {
   SmallVector<KernelInput, 4> inputs;
   /// Everything that it depends on.
   std::vector<Question> questions;
+std::vector<Settled> settled;
   /// The axes that accumulators can hold.
   SmallVector<unsigned> heldAxes;
   Tiling::Needs needs;
@@ -41,6 +44,8 @@ struct ScheduledKernel {
   /// meant to be.
   DigitSet onLanes;
   bool hasIdleKnob = false;
+  /// The factors that it loads, but not in whole vectors.
+  SmallVector<const TermClass *, 2> misaligned;
   /// See `KernelPlan`.
   DigitSet running;
   SmallVector<Contraction, 2> contractions;

@@ -1,6 +1,7 @@
 #include "KernelPlan.h"
 
 #include "../RuleNames.h"
+#include "Luminal/Dialect/Elements.h"
 #include "Luminal/Transforms/Rule.h"
 
 using namespace mlir;
@@ -32,6 +33,10 @@ KernelPlan::KernelPlan(const RegionGraph &graph, Answers &answers,
                        KernelRoot root, bool atLoad)
     : graph(graph), answers(answers), root(root), atLoad(atLoad) {
   visit(*root.term);
+  if (isStacked(*root.term))
+    for (const TermClass *part : root.term->stack)
+      stack.push_back(&visit(*part));
+  findProducts();
   findWalks();
   findSharing();
 }
@@ -40,7 +45,11 @@ bool KernelPlan::isGlobal(const TermClass &term) {
   if (atLoad || term.cut == Cut::Never ||
       (&term == root.term && root.result == term.result))
     return false;
-  return term.cut == Cut::Always ||
+  // What lies between the parts of a stack would need the stack.
+  if (term.partialAxis() && isStacked(*root.term) &&
+      term.partialAxis() == root.term->partialAxis())
+    return false;
+  return term.cut == Cut::Always || isStacked(term) ||
          answers.askWhether(Topic::Global, term.number,
                             term.cut == Cut::AtFirst);
 }
@@ -165,6 +174,8 @@ void KernelPlan::findSharing() {
   };
   DenseMap<const Step *, Passes> passes;
   passes[&top()].owners.insert(nullptr);
+  for (const Step *part : stack)
+    passes[part].owners.insert(nullptr);
   for (Step *step : llvm::reverse(order)) {
     Passes own = passes[step];
     if (own.owners.size() > 1 && step->weight >= kHeavy)
@@ -196,7 +207,23 @@ int64_t KernelPlan::chunkOf(unsigned axis) {
   return answers.ask(Topic::Chunk, axis, options);
 }
 
+int64_t luminal::alignedRow(const RegionGraph &graph, const TermClass &term, unsigned axis) {
+  /// A row of so many lines is padded to whole lines.
+  constexpr int64_t kLines = 8;
+  const Target &target = graph.target;
+  int64_t bytes = elementBytes(term.element), row = graph.axes[axis].extent * bytes;
+  if (!target.gpu || !target.gpu->fragmentDepth || !graph.rules.has(permit::kAlign.name) ||
+      !isa<FloatType>(term.element) || term.digits.axes().size() < 2 || row == bytes || row % target.vectorBytes == 0)
+    return 0;
+  int64_t unit = row < kLines * target.lineBytes ? target.vectorBytes : target.lineBytes;
+  return llvm::divideCeilSigned(row, unit) * unit / bytes;
+}
+
 Layout KernelPlan::layoutOf(const TermClass &term) {
+  return isStacked(term) ? inStack(term, ownLayoutOf(*term.stack.front())) : ownLayoutOf(term);
+}
+
+Layout KernelPlan::ownLayoutOf(const TermClass &term) {
   if (StoreOp result = term.result)
     return {result.getType(),
             llvm::to_vector(result.getSubscripts().getResults())};
@@ -220,6 +247,12 @@ Layout KernelPlan::layoutOf(const TermClass &term) {
     shape.push_back(llvm::divideCeilSigned(graph.axes[axis].extent, unit));
     layout.subscripts.push_back(
         getAffineDimExpr(axis, term.element.getContext()).floorDiv(unit));
+  }
+  // Only a copy is padded, since a reduction might walk the same axis.
+  if (isa<LoadOp>(term.definition()) && term.definition()->getNumOperands() == 1 && term.nodes.size() == 1 && !axes.empty()) {
+    int64_t row = alignedRow(graph, term, axes.back());
+    layout.isPadded = row > 0;
+    shape.back() = std::max(shape.back(), row);
   }
   layout.type = RankedTensorType::get(shape, term.element);
   return layout;
@@ -263,8 +296,10 @@ SmallVector<Contraction, 2> KernelPlan::contractions() const {
   return found;
 }
 
-Tiling::Needs KernelPlan::needs() {
-  Tiling::Needs needs;
+Tiling::Needs KernelPlan::needs() { Tiling::Needs needs;
+  needs.vector = graph.target.lanes();
+  if (Layout layout = output(); layout.isPadded)
+    needs.padded = layout.padding();
   llvm::SetVector<unsigned> axes;
   auto addGrain = [&](ArrayRef<AffineExpr> subscripts) {
     if (DigitSet::of(subscripts).axes().size() > 1)
@@ -292,6 +327,11 @@ Tiling::Needs KernelPlan::needs() {
     if (step->reduces())
       needs.everywhere = needs.everywhere & step->term->digits;
     addGrain(subscriptsOf(*step));
+    if (step->reduces() && step->term->partialAxis() && !step->users.empty())
+      needs.awaited |= DigitSet::of(ReduceOp(step->node).getAxis());
+    if (graph.target.gpu && graph.target.gpu->fragmentDepth && isa<FloatType>(step->term->element) &&
+        (step == &top() || !subscriptsOf(*step).empty()))
+      needs.vector = std::max(needs.vector, graph.target.vectorBytes / elementBytes(step->term->element));
   }
   llvm::append_range(needs.axes, axes);
   for (auto [axis, chunk] : needs.chunks)
@@ -314,5 +354,7 @@ Tiling::Needs KernelPlan::needs() {
     });
   std::ranges::stable_partition(
       needs.axes, [&](unsigned axis) { return !needs.serial.depth(axis); });
+  needs.products = products;
+  needs.roles = findRoles(graph, needs);
   return needs;
 }

@@ -11,7 +11,17 @@ namespace mlir::luminal {
 struct Layout {
   RankedTensorType type;
   SmallVector<AffineExpr> subscripts;
+  /// Whether its last subscript is an axis, with zeros beyond the extent.
+  bool isPadded = false;
+
+  /// That axis, and the length of a row.
+  std::pair<unsigned, int64_t> padding() const {
+    return {cast<AffineDimExpr>(subscripts.back()).getPosition(), type.getShape().back()};
+  }
 };
+
+/// The length of rows of `term` along `axis` if they gain by padding, or 0.
+int64_t alignedRow(const RegionGraph &graph, const TermClass &term, unsigned axis);
 
 /// What a kernel writes: a result of the region, or a class that others read.
 struct KernelRoot {
@@ -54,6 +64,10 @@ public:
     bool readsNothing = false;
     /// Whether it, or a step that it is made from, reduces or runs.
     bool hasLoops = false;
+    /// If it sums products that fragments could hold: the factors before they
+    /// widen, and the axis for the matrix unit among those of its chain of sums.
+    std::array<const Step *, 2> factors = {};
+    unsigned depth = 0;
 
     bool reduces() const { return node && node->hasTrait<Reduction>(); }
 
@@ -68,8 +82,12 @@ public:
   KernelPlan(const RegionGraph &graph, Answers &answers, KernelRoot root,
              bool atLoad = false);
 
-  Step &top() { return *order.back(); }
+  Step &top() { return *known.at(root.term->number); }
   Layout layoutOf(const TermClass &term);
+  /// The class whose kernel stores `term`.
+  const TermClass &holderOf(const TermClass &term) {
+    return isStacked(term) ? *term.stack.front() : term;
+  }
   /// Where `step` reads a tensor, if it is a plain load or a stored class.
   SmallVector<AffineExpr> subscriptsOf(const Step &step);
   /// The tensor that the kernel writes.
@@ -88,11 +106,17 @@ public:
   llvm::SmallDenseMap<unsigned, DigitSet> common;
   /// Operands first.
   SmallVector<Step *> order;
+  /// If the kernel stores a stack of partial results, those.
+  SmallVector<Step *, 3> stack;
 
 private:
   bool isGlobal(const TermClass &term);
   Operation *chooseNode(const TermClass &term);
   Step &visit(const TermClass &term);
+  bool isStacked(const TermClass &term);
+  Layout ownLayoutOf(const TermClass &term);
+  Layout inStack(const TermClass &term, const Layout &first) const;
+  void findProducts();
   void findWalks();
   void findSharing();
   int64_t chunkOf(unsigned axis);
@@ -101,7 +125,8 @@ private:
   Answers &answers;
   KernelRoot root;
   bool atLoad;
-  std::deque<Step> steps;
+SmallVector<Product, 2> products;
+ std::deque<Step> steps;
   DenseMap<unsigned, Step *> known;
 };
 

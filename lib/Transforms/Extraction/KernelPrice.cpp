@@ -3,6 +3,7 @@
 #include "KernelBuilder.h"
 
 #include "../Subscripts.h"
+#include "Luminal/LoopNest/LoopNest.h"
 #include "Luminal/Transforms/CostModel.h"
 #include "Luminal/Transforms/Rule.h"
 
@@ -26,10 +27,35 @@ static KernelCost narrowAndEstimate(const RegionGraph &graph,
                         : estimateCost(op, graph.target, graph.tensorBytes);
 }
 
+/// If the loop nest refuses a copy, takes the next plainer kind.
+static bool relaxCopy(KernelOp kernel, const Target &target) {
+  if (llvm::none_of(kernel.getOps<ContiguousOp>(), [](ContiguousOp tile) { return tile.getStages(); }))
+    return false;
+  LoopNest nest;
+  if (succeeded(nest.build(kernel, target)))
+    return false;
+  auto tile = dyn_cast<ContiguousOp>(nest.culprit);
+  if (!tile || !tile.getStages())
+    return false;
+  if (tile.getBulk())
+    tile.setBulk(false);
+  else
+    tile.removeStagesAttr();
+  return true;
+}
+
 void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
                           ScheduledKernel &kernel) {
 
   KernelCost cost = narrowAndEstimate(graph, kernel);
+  while (std::isinf(cost.seconds) && relaxCopy(*kernel.op, graph.target))
+    cost = narrowAndEstimate(graph, kernel);
+  for (ContiguousOp tile : kernel.op->getOps<ContiguousOp>()) {
+    if (tile.getStages())
+      kernel.rules.insert(permit::kPipeline.name);
+    if (tile.getBulk())
+      kernel.rules.insert(permit::kBulk.name);
+  }
   const Target &target = graph.target;
   auto cores = static_cast<double>(target.cores);
   double room = graph.tensorBytes;

@@ -226,6 +226,22 @@ void Picker::tryLayouts(State &state) {
   }
 }
 
+/// Copies the factors that a kernel cannot fetch in whole vectors, where a
+/// faster product pays for that.
+void Picker::alignFactors(State &state) {
+  const Program first = state.program;
+  for (const auto &[root, kernel] : first.entries) {
+    Tuner::Setting setting;
+    for (const TermClass *term : kernel->misaligned)
+      setting.emplace_back(choiceKey(Topic::Global, term->number), true);
+    if (setting.empty())
+      continue;
+    State next = withRegionChoices(state, setting);
+    if (scoreOf(next) < scoreOf(state))
+      state = std::move(next);
+  }
+}
+
 /// The key that cuts from `kernel` the value of the most tensors, up to `most`.
 static std::optional<std::string> findWidestCut(const RegionGraph &graph,
                                                 const ScheduledKernel &kernel,
@@ -291,8 +307,7 @@ State Picker::pick() {
   tryRewrites(state);
   removeLargeCuts(state);
   removeCuts(state);
-  splitReductions(state);
-  tryLayouts(state);
+  alignFactors(state); splitReductions(state); tryLayouts(state);
 
   for (const auto &[root, kernel] : state.program.entries) {
     Tuner tuner(graph, root, state.choices);

@@ -64,10 +64,7 @@ RegionGraph::RegionGraph(RegionOp region, Target target, RuleSet rules)
     for (Operation *node : llvm::drop_begin(term.nodes))
       if (isMadeBy(node, kSwapSums) || isMadeBy(node, kScanPrefix))
         term.shortcut = node;
-  chooseCuts();
-  keepStepsInside();
-  findFamilies();
-}
+  chooseCuts(); cutBeforeWidening(); keepStepsInside(); findFamilies(); findStacks(); }
 
 SmallVector<const TermClass *, 3>
 RegionGraph::operandsOf(Operation *node) const {
@@ -176,6 +173,24 @@ void RegionGraph::chooseCuts() {
     else if (term.cut != Cut::Never && repeated && reads[term.number] &&
              !term.offer(Memory::Constant))
       term.cut = Cut::AtFirst;
+  }
+}
+
+/// Fragments take their factors before these widen, so that is what is stored.
+void RegionGraph::cutBeforeWidening() {
+  if (!target.gpu || !target.gpu->fragmentDepth)
+    return;
+  for (const TermClass *visited : source) {
+    Operation *node = visited->nodes.front();
+    if (visited->cut != Cut::AtFirst || !isa<CastOp>(node) ||
+        !visited->element.isF32())
+      continue;
+    TermClass &narrow = classes[operandsOf(node).front()->number];
+    if (!narrow.element.isF16() && !narrow.element.isBF16())
+      continue;
+    classes[visited->number].cut = Cut::NotAtFirst;
+    if (narrow.cut == Cut::NotAtFirst && !isLeaf(narrow.nodes.front()))
+      narrow.cut = Cut::AtFirst;
   }
 }
 

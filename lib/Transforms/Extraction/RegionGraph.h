@@ -39,6 +39,9 @@ struct TermClass {
   std::optional<unsigned> family;
   /// A node that takes less work than the first, or null.
   Operation *shortcut = nullptr;
+  /// The partial results that one kernel can store with it, itself included.
+  /// The first varies along all that the others do.
+  SmallVector<const TermClass *, 0> stack;
 
   Operation *offer(Memory memory) const {
     return offers[static_cast<size_t>(memory)];
@@ -62,6 +65,9 @@ public:
   }
   SmallVector<const TermClass *, 3> operandsOf(Operation *node) const;
   double bytesOf(const TermClass &term) const;
+  /// The results of single chunks, which kernels of their own can give in
+  /// parallel.
+  SmallVector<const TermClass *> chunkResults(const Family &family) const;
 
   RegionOp region;
   Target target;
@@ -80,6 +86,8 @@ private:
   void chooseCuts();
   void keepStepsInside();
   void findFamilies();
+void findStacks();
+void cutBeforeWidening();
 
   DenseMap<Value, unsigned> numbers;
 };

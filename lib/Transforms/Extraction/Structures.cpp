@@ -48,24 +48,6 @@ static Classes upstream(const RegionGraph &graph, const Family &family,
   return found;
 }
 
-/// The results of single chunks, which kernels of their own can give in
-/// parallel.
-static Classes chunkResults(const RegionGraph &graph, const Family &family) {
-  Classes reached, found;
-  for (const TermClass *member : family.members)
-    if (Operation *node = member->nodeIn(Form::Chunks))
-      reached.insert_range(graph.operandsOf(node));
-  for (size_t i = 0; i < reached.size(); ++i) {
-    Operation *node = reached[i]->nodes.front();
-    if (ReduceOp(node) && reached[i]->partialAxis() == family.axis &&
-        reached[i]->cut == Cut::NotAtFirst)
-      found.insert(reached[i]);
-    else if (reached[i]->partialAxis() || isMadeBy(node, kRebaseChunk))
-      reached.insert_range(graph.operandsOf(node));
-  }
-  return found;
-}
-
 /// Each form, with its own cuts removed, and then also those before it.
 static Structure formsOf(const RegionGraph &graph, const Family &family) {
   std::optional<DigitSet> common;
@@ -77,13 +59,16 @@ static Structure formsOf(const RegionGraph &graph, const Family &family) {
   if (!common)
     return {};
   Classes inner = between(graph, family, *common),
-          outer = upstream(graph, family, *common),
-          chunks = chunkResults(graph, family);
+          outer = upstream(graph, family, *common);
+  SmallVector<const TermClass *> chunks = graph.chunkResults(family);
+  std::optional<std::string> stackKey;
+  if (!chunks.empty() && !chunks.front()->stack.empty())
+    stackKey = choiceKey(Topic::Stack, chunks.front()->stack.front()->number);
   outer.set_subtract(inner);
 
   Structure structure;
   auto add = [&](int64_t form, bool fusesInner, bool fusesOuter,
-                 bool keepsTotals = false) {
+                 bool keepsTotals = false, int64_t stackedChunk = 0) {
     Tuner::Setting setting{
         {choiceKey(Topic::Form, &family - graph.families.data()), form}};
     for (auto [terms, fused] :
@@ -95,6 +80,10 @@ static Structure formsOf(const RegionGraph &graph, const Family &family) {
               !fused || (keepsTotals && !term->digits.contains(*common)));
     for (const TermClass *term : chunks)
       setting.emplace_back(cutKey(*term), Form(form) == Form::Chunks);
+    if (stackKey)
+      setting.emplace_back(*stackKey, stackedChunk > 0);
+    if (stackedChunk)
+      setting.emplace_back(choiceKey(Topic::Chunk, family.axis), stackedChunk);
     if (!llvm::is_contained(structure.alternatives, setting))
       structure.alternatives.push_back(setting);
   };
@@ -103,6 +92,10 @@ static Structure formsOf(const RegionGraph &graph, const Family &family) {
     add(form, true, false);
     add(form, true, true);
   }
+  // A chunk is walked once only if it is one tile of a workgroup.
+  for (int64_t chunk : {128, 256})
+    if (stackKey && chunk < graph.axes[family.axis].extent)
+      add(static_cast<int64_t>(Form::Chunks), true, true, false, chunk);
   // Totals that are used along another axis are cheaper to keep than what they
   // were made from.
   if (llvm::all_of(family.members,

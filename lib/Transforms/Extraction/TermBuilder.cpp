@@ -19,6 +19,9 @@ Layout luminal::layoutOf(const Packing &packing) {
     layout.subscripts.push_back(position.floorDiv(axis.stride(level)));
     shape.push_back(axis.steps(level));
   }
+  layout.isPadded = packing.row > 0;
+  if (layout.isPadded)
+    shape.back() = packing.row;
   layout.type = RankedTensorType::get(shape, packing.term->element);
   return layout;
 }
@@ -68,9 +71,24 @@ Value TermBuilder::argument(const KernelInput &input, Type type) {
 
 Value TermBuilder::load(const Step &step, const KernelInput &input, Type type,
                         ArrayRef<AffineExpr> subscripts, ValueRange symbols) {
-  return unique(LoadOp::create(
-      b, b.getUnknownLoc(), typeOf(*step.term), argument(input, type),
-      tiling.renumber(b.getContext(), subscripts), symbols));
+  auto stored = TermType::get(cast<ShapedType>(type).getElementType(), tiling.renumber(step.term->digits));
+  return converted(unique(LoadOp::create(b, b.getUnknownLoc(), stored, argument(input, type),
+      tiling.renumber(b.getContext(), subscripts), symbols)), step.term->element);
+}
+
+Value TermBuilder::converted(Value value, Type element) {
+  if (elementType(value) == element)
+    return value;
+  return unique(CastOp::create(b, value.getLoc(), pointwiseType(element, value), value));
+}
+
+Value TermBuilder::below(unsigned slot, int64_t limit, Value value, Value other) {
+  Location loc = value.getLoc();
+  Type index = b.getIntegerType(limit < INT32_MAX / 2 ? 32 : 64);
+  Value position = unique(IndexOp::create(b, loc, index, b.getAffineDimExpr(slot)));
+  Value border = unique(ConstantOp::create(b, loc, TypedAttr(b.getIntegerAttr(index, limit))));
+  Value test = unique(LessThanOp::create(b, loc, position, border));
+  return unique(CallOp::create(b, loc, Function::Select, ValueRange{test, value, other}));
 }
 
 /// How many of `loops` stay outside the value; all and one more for inline.
@@ -158,14 +176,16 @@ bool TermBuilder::leaves(const Step &step, const Step *user) {
 }
 
 Value TermBuilder::keep(Operation *offer, Value input, ArrayRef<TileDigit> tile,
-                        Memory memory, ArrayRef<int64_t> padding) {
+                        Memory memory, ArrayRef<int64_t> padding, function_ref<void(ContiguousOp)> adjust) {
   note(offer);
   note(tile);
-  return unique(ContiguousOp::create(
+  auto op = ContiguousOp::create(
       b, input.getLoc(), input.getType(), input,
       tiling.tileAttr(b.getContext(), tile),
       MemoryAttr::get(b.getContext(), memory),
-      padding.empty() ? nullptr : b.getDenseI64ArrayAttr(padding)));
+      padding.empty() ? nullptr : b.getDenseI64ArrayAttr(padding));
+if (adjust) adjust(op);
+return unique(op);
 }
 
 /// By default a value is stored if it would be computed again, in the innermost
@@ -270,7 +290,7 @@ Value TermBuilder::compute(const Step &step, const Path &loops) {
     Subscripts at{layout.subscripts};
     if (auto view = dyn_cast_or_null<ReindexOp>(step.node))
       at = at.substitute(view.getSubstitution(), operands, graph.axes);
-    value = load(step, step.stored, layout.type, at.indices, at.symbols);
+    value = load(step, &plan.holderOf(*step.stored), layout.type, at.indices, at.symbols);
   } else if (auto leaf = dyn_cast<LoadOp>(step.node)) {
     auto source = cast<BlockArgument>(leaf.getSource());
     value = load(step, source.getArgNumber(), source.getType(),
@@ -360,11 +380,20 @@ Value TermBuilder::reduce(const Step &step, const Path &loops) {
     kernel.rules.insert(permit::kThrough.name);
   }
 
-  SmallVector<Tile> overs;
-  for (const Step *link : chain) {
+  // The matrix unit takes the innermost of them.
+  const Step &innermost = *chain.back();
+  if (tiling.fragments && innermost.factors[0] && permits(permit::kReorder)) {
+    std::ranges::stable_partition(chain, [&](const Step *link) {
+      return ReduceOp(link->node).getAxis() != innermost.depth;
+    });
+    if (chain.back() != &innermost)
+      kernel.rules.insert(permit::kReorder.name);
+  }
+
+  SmallVector<Tile> overs; for (const Step *link : chain) {
     Tile &over = overs.emplace_back(ReduceOp(link->node).getOver().getLoops());
     if (link == chain.back() && onlyFlat(tile) && tiling.workgroup)
-      mapReduced(*link, over, tile);
+      mapReduced(innermost, over, tile);
     else if (link == chain.back() && onlyFlat(tile))
       tiling.mapToRegisters(over, !hasLanes(tile));
     for (TileDigit &loop : over) {
@@ -386,17 +415,19 @@ Value TermBuilder::reduce(const Step &step, const Path &loops) {
   for (const Tile &over : overs)
     reduced |= digitsIn(over);
   auto operands =
-      llvm::map_to_vector(chain.back()->operands, [&](const Step *operand) {
+      llvm::map_to_vector(innermost.operands, [&](const Step *operand) {
         return overs.back().back().mapping == Mapping::Matrix
-                   ? matrixProduct(*operand, extended(inner, tile))
-                   : use(*operand, chain.back(), extended(inner, tile));
+                   ? matrixProduct(innermost, extended(inner, tile))
+                   : use(*operand, &innermost, extended(inner, tile));
       });
   reduced = outer;
   --reducing;
   for (auto [link, over] : llvm::reverse(llvm::zip(chain, overs))) {
     TileAttr digits = tiling.tileAttr(b.getContext(), over);
-    bool through = link != &step;
+    bool through = link != chain.front();
+    Type type = through ? TermType::get(step.term->element, digitsOf(operands.front()) - digits.getDigits()) : typeOf(*step.term);
     auto schedule = [&](auto op) {
+      op->getResult(0).setType(type);
       op.setOverAttr(digits);
       op.setThrough(through);
       if (!through && !tile.empty())
@@ -425,14 +456,26 @@ void TermBuilder::build(const Layout &output, const Tile &tile, bool isAtLoad) {
   b.setInsertionPointToStart(kernel.op->getBody());
 
   note(tile);
-  Value value = use(plan.top(), nullptr, extended({}, tile));
-  Value result =
-      StoreOp::create(b, loc, output.type, value,
+  StoreOp store;
+  if (plan.stack.empty()) {
+    Value value = use(plan.top(), nullptr, extended({}, tile));
+    if (output.isPadded) {
+      unsigned axis = output.padding().first;
+      Value zero = unique(ConstantOp::create(b, loc, b.getZeroAttr(elementType(value))));
+      value = below(tiling.slot(axis), graph.axes[axis].extent, value, zero);
+      kernel.rules.insert(permit::kAlign.name);
+    }
+    store = StoreOp::create(b, loc, output.type, value,
                       tiling.renumber(b.getContext(), output.subscripts),
                       tiling.tileAttr(b.getContext(), tile));
-  YieldOp::create(b, loc, result);
+  } else {
+    store = storeStack(output, tile);
+  }
+  YieldOp::create(b, loc, store.getResult());
+  if (tiling.fragments)
+    finishFragments(store, *tiling.fragments);
 
-  // Sharing is asked about only where two reductions have loops of one digit.
+// Sharing is asked about only where two reductions have loops of one digit.
   DigitSet walked;
   bool overlap = false;
   for (Operation &op : *kernel.op->getBody()) {

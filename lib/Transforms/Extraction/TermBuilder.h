@@ -5,6 +5,7 @@
 #include "KernelBuilder.h"
 #include "Luminal/Transforms/Rule.h"
 #include "Path.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::luminal {
 
@@ -41,7 +42,11 @@ private:
                std::optional<size_t> usual);
   bool leaves(const Step &step, const Step *user);
   Value keep(Operation *offer, Value input, ArrayRef<TileDigit> tile,
-             Memory memory, ArrayRef<int64_t> padding = {});
+             Memory memory, ArrayRef<int64_t> padding = {}, function_ref<void(ContiguousOp)> adjust = {});
+  Value converted(Value value, Type element);
+  /// `value` below `limit` along the kernel's axis `slot`, and else `other`.
+  Value below(unsigned slot, int64_t limit, Value value, Value other);
+  StoreOp storeStack(const Layout &output, const Tile &tile);
 
   // On a GPU.
   DigitSet grainOf(const Step &step);
@@ -54,7 +59,11 @@ private:
   Value keptByThread(const Step &step, const Step *user, const Path &loops);
   Value storedOnGpu(const Step &step, const Step *user, const Path &around);
   void mapReduced(const Step &step, Tile &over, ArrayRef<TileDigit> tile);
-  Value matrixProduct(const Step &product, const Path &loops);
+  Value matrixProduct(const Step &sum, const Path &around);
+  Value packedInRows(const Step &step, ArrayRef<TileDigit> tile);
+  void askCopy(ContiguousOp tile, const Path &outer);
+  Value fragmentFactor(const Step &step, const Path &around, const Fragments &fragments);
+  void finishFragments(StoreOp store, const Fragments &fragments);
 
   Value compute(const Step &step, const Path &loops);
   Value reduce(const Step &step, const Path &loops);

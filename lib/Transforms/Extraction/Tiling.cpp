@@ -48,8 +48,9 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
   knobs.resize(ascending.size());
   for (unsigned number : needs.axes)
     knobs[slots[number]].axis = graph.axes[number];
-  if (graph.target.gpu)
-    askWorkgroup(graph, answers, needs);
+  if (needs.padded)
+    knobs[slots[needs.padded->first]].axis.extent = needs.padded->second;
+  if (graph.target.gpu) askWorkgroup(graph, answers, needs);
 
   auto count = std::ssize(needs.axes);
   for (auto [position, number] : llvm::enumerate(needs.axes)) {

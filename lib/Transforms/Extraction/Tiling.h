@@ -8,6 +8,44 @@ namespace mlir::luminal {
 
 using Tile = SmallVector<TileDigit, 12>;
 
+/// The rows of a fragment, and the least depth of its product.
+constexpr int64_t kFragmentSide = 16;
+
+/// A sum of products that fragments could hold.
+struct Product {
+  /// For each factor, the axes of the result that only it varies along, and
+  /// whether it comes from loops of the kernel.
+  std::array<DigitSet, 2> sides;
+  std::array<bool, 2> computed = {};
+  /// The reduced axis that the matrix unit takes.
+  unsigned depth = 0;
+  /// Of an element of a factor.
+  int64_t bytes = 2;
+
+  std::optional<size_t> sideOf(unsigned axis) const {
+    for (size_t side : {0, 1})
+      if (sides[side].depth(axis))
+        return side;
+    return std::nullopt;
+  }
+};
+
+/// What the axes of a kernel's products are to the matrix unit: the rows that
+/// they have in common, and the columns and the depths of each.
+struct Roles {
+  unsigned common = 0;
+  SmallVector<unsigned, 2> others, depths;
+};
+
+struct Fragments {
+  /// Whether several subgroups multiply together.
+  bool inGroups = false;
+  /// The subgroups that share a row.
+  int64_t across = 1;
+  /// The buffers of each factor by default.
+  int64_t stages = 1;
+};
+
 /// The knobs of one kernel: each axis's digit sizes, its place in the order of
 /// loops, and its hardware. On a CPU the last digit is a register tile and the
 /// middle one a cache block. On a GPU the last is that of a workgroup: its
@@ -36,6 +74,23 @@ public:
     DigitSet everywhere;
     /// Whether it sums products that a matrix unit could take.
     bool multipliesHalves = false;
+    SmallVector<Product, 2> products;
+    std::optional<Roles> roles;
+    /// The axes that one reduction has to walk to their end before another can.
+    DigitSet awaited;
+    /// The elements of its narrowest floats that one access takes.
+    int64_t vector = 1;
+    /// An axis that it walks beyond its extent to store zeros, and how far.
+    std::optional<std::pair<unsigned, int64_t>> padded;
+
+    /// Whether each tile along an axis of the result repeats a reduction.
+    bool repeatsWork(unsigned axis) const {
+      return llvm::is_contained(written, axis) && !everywhere.depth(axis);
+    }
+    /// Whether each chunk of several tiles would be walked more than once.
+    bool isWalkedTwice(unsigned axis) const {
+      return chunks.contains(axis) && awaited.depth(axis);
+    }
 
     /// The most points or partial results of an axis that one workgroup can
     /// take.
@@ -82,6 +137,7 @@ public:
   /// On a GPU.
   std::optional<Workgroup> workgroup;
   std::optional<MatrixShape> matrix;
+std::optional<Fragments> fragments;
 
 private:
   struct Knobs {
@@ -94,6 +150,9 @@ private:
 
   void sort(Tile &tile) const;
   void askMatrix(const Gpu &gpu, Answers &answers, Workgroup &least);
+  /// Does all that `askWorkgroup` does if the answer is to use fragments.
+  bool askFragments(const RegionGraph &graph, const Gpu &gpu, Answers &answers, const Needs &needs);
+  int64_t countStages(const Gpu &gpu, const Needs &needs, bool inGroups) const;
   void askDimensions(const RegionGraph &graph, Answers &answers,
                      const Needs &needs);
   /// Sets the workgroup, and the size and the mapping of each last digit.
@@ -112,6 +171,12 @@ constexpr int64_t onLanes(int64_t vectors) { return -vectors; }
 /// The answers to `Topic::Flat` on a GPU, ascending, where `threads` share
 /// `points`.
 Options stepsPerThread(int64_t points, int64_t threads);
+
+/// The powers of two from `least` to `most`, with the nearest to `usual` first.
+Options powersOfTwo(int64_t least, int64_t most, int64_t usual);
+
+/// Nothing if no product has two axes that fragments can take.
+std::optional<Roles> findRoles(const RegionGraph &graph, const Tiling::Needs &needs);
 
 /// A subgroup whose lanes and runs cover one block of the matrix unit's
 /// results.

@@ -1,6 +1,7 @@
 #include "Tuner.h"
 
 #include "GpuStarts.h"
+#include "Luminal/Transforms/Rule.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -180,8 +181,19 @@ void Tuner::startFrom(const Setting &start) {
   apply(start);
   ScheduledKernel kernel = buildKernel(graph, root, choices);
   best = costOf(kernel);
-  if (graph.target.gpu) {
+  if (kernel.needs.roles && kernel.rules.contains(permit::kMatrix.name)) {
+    unsigned rows = kernel.needs.roles->common;
     for (const Question &question : kernel.questions)
+      if (llvm::is_contained({Topic::Restage, Topic::Prefetch, Topic::Persist}, question.topic))
+        tryOtherAnswers(question);
+    // Workgroups that run at once should share their factors, and the longest
+    // should come first.
+    attempt({{key(Topic::Block, rows), 8}});
+    if (kernel.op->getNarrowed())
+      attempt({{key(Topic::OuterOrder, rows), 0}});
+    return;
+  }
+  if (graph.target.gpu) { for (const Question &question : kernel.questions)
       if (llvm::is_contained({Topic::Cores, Topic::Pad, Topic::Run},
                              question.topic))
         tryOtherAnswers(question);
