@@ -33,11 +33,15 @@ static void emitRemarks(ModuleOp module, const SearchStatistics &statistics) {
   }
 }
 
-static LogicalResult scheduleByKnobs(ModuleOp module, const SearchOptions &options, ArrayRef<std::string> texts) {
+static LogicalResult scheduleByKnobs(ModuleOp module,
+                                     const SearchOptions &options,
+                                     ArrayRef<std::string> texts) {
   Choices knobs;
   for (StringRef text : texts)
-    if (auto [name, answer] = text.split('='); answer.getAsInteger(10, knobs[name.str()]))
-      return emitError(module.getLoc()) << "a knob has the form NAME=NUMBER, unlike '" << text << "'";
+    if (auto [name, answer] = text.split('=');
+        answer.getAsInteger(10, knobs[name.str()]))
+      return emitError(module.getLoc())
+             << "a knob has the form NAME=NUMBER, unlike '" << text << "'";
   if (options.partitions && failed(partition(module)))
     return failure();
   for (RegionOp region : module.getOps<RegionOp>()) {
@@ -45,17 +49,20 @@ static LogicalResult scheduleByKnobs(ModuleOp module, const SearchOptions &optio
       continue;
     saturate(region, options.rules);
     Extractor extractor(region, options.target, options.rules);
-    llvm::Expected<Candidate> candidate = extractor.withKnobs(extractor.pick().choices, knobs);
+    llvm::Expected<Candidate> candidate =
+        extractor.withKnobs(extractor.pick().choices, knobs);
     if (!candidate)
       return emitError(region.getLoc(), toString(candidate.takeError()));
     if (std::isinf(candidate->seconds))
-      return emitError(region.getLoc(), "the knobs give a kernel beyond the target's limits");
+      return emitError(region.getLoc(),
+                       "the knobs give a kernel beyond the target's limits");
     adoptSchedule(region, *candidate->region);
   }
   return success();
 }
 
-namespace { template <typename Base>
+namespace {
+template <typename Base>
 class SchedulePass : public Base {
 public:
   using Base::Base;
@@ -90,7 +97,10 @@ struct ExtractPass
 
   void runOnOperation() override {
     FailureOr<SearchOptions> options = getCommonOptions();
-    if (failed(options) || failed(knobs.empty() ? LogicalResult(scheduleModule(getOperation(), *options)) : scheduleByKnobs(getOperation(), *options, *knobs)))
+    if (failed(options) ||
+        failed(knobs.empty()
+                   ? LogicalResult(scheduleModule(getOperation(), *options))
+                   : scheduleByKnobs(getOperation(), *options, *knobs)))
       signalPassFailure();
   }
 };

@@ -4,11 +4,13 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 static constexpr std::array kNames = {
-      "global", "layout", "form",    "shortcut", "stack", "chunk", "node",  "flat",
-      "block",  "outer",  "inner",   "cores",    "share", "pack",  "store",
-      "leave",  "acc",    "through", "threads",  "group", "lanes", "run",
-      "stage",  "shared", "pad",     "matrix", "fragments", "transpose", "down", "across",
-      "rows", "columns", "depth", "held", "swizzle", "stages", "bulk", "prefetch", "persist", "restage"};
+    "global",  "layout",   "form",      "shortcut",  "stack",   "chunk",
+    "node",    "flat",     "block",     "outer",     "inner",   "cores",
+    "share",   "pack",     "store",     "leave",     "acc",     "through",
+    "threads", "group",    "lanes",     "run",       "stage",   "shared",
+    "pad",     "matrix",   "fragments", "transpose", "down",    "across",
+    "rows",    "columns",  "depth",     "held",      "swizzle", "stages",
+    "bulk",    "prefetch", "persist",   "restage"};
 
 StringRef luminal::topicName(Topic topic) {
   return kNames[static_cast<size_t>(topic)];
@@ -19,7 +21,7 @@ bool luminal::isTopicName(StringRef name) {
 }
 
 std::string luminal::choiceKey(Topic topic, unsigned subject, unsigned kernel) {
-std::string key = topic <= Topic::Chunk ? "" : std::to_string(kernel) + '.';
+  std::string key = topic <= Topic::Chunk ? "" : std::to_string(kernel) + '.';
   key += topicName(topic);
   key += std::to_string(subject);
   return key;
@@ -36,8 +38,10 @@ int64_t Answers::ask(Topic topic, unsigned subject, const Options &options) {
     Question question{topic, subject, choiceKey(topic, subject, kernel)};
     if (dice && !choices.contains(question.key)) {
       // All the later topics hang on the one of fragments.
-      double chance = topic < Topic::Fragments ? dice->boldness : std::sqrt(dice->boldness);
-      bool bold = drawFraction(dice->engine) < (topic == Topic::Fragments ? 4 * chance : chance);
+      double chance =
+          topic < Topic::Fragments ? dice->boldness : std::sqrt(dice->boldness);
+      bool bold = drawFraction(dice->engine) <
+                  (topic == Topic::Fragments ? 4 * chance : chance);
       choices[question.key] =
           bold ? options[draw(dice->engine, options.size())] : kDefaultAnswer;
     }

@@ -128,7 +128,7 @@ public:
   }
 
   std::vector<Question> questions;
-std::vector<Settled> settled;
+  std::vector<Settled> settled;
 
 private:
   Choices &choices;

@@ -268,7 +268,8 @@ Candidate Extractor::replay(const Choices &choices) {
   return impl->assemble(impl->build(choices));
 }
 
-llvm::Expected<Candidate> Extractor::withKnobs(const Choices &base, const Choices &knobs) {
+llvm::Expected<Candidate> Extractor::withKnobs(const Choices &base,
+                                               const Choices &knobs) {
   llvm::Expected<State> state = setKnobs(impl->graph, impl->build(base), knobs);
   if (!state)
     return state.takeError();

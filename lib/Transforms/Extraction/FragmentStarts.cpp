@@ -74,8 +74,7 @@ luminal::findFragmentStarts(const RegionGraph &graph,
       std::swap(rows, columns);
     setSizes(Topic::Rows, rows, shape.rows);
     setSizes(Topic::Columns, columns, shape.columns);
-    if (roles.others.size() == 1 ||
-        llvm::any_of(depths, [&](unsigned axis) {
+    if (roles.others.size() == 1 || llvm::any_of(depths, [&](unsigned axis) {
           return needs.pointsOf(graph, axis) > 256;
         }))
       setSizes(Topic::Depth, depths, shape.depth);

@@ -9,7 +9,8 @@
 using namespace mlir;
 using namespace mlir::luminal;
 
-static constexpr int64_t kRows = kFragmentSide, kColumns = 8, kDepth = kFragmentSide;
+static constexpr int64_t kRows = kFragmentSide, kColumns = 8,
+                         kDepth = kFragmentSide;
 /// The subgroups that multiply together, and the most columns they take.
 static constexpr int64_t kTogether = 4, kMostColumns = 256;
 
@@ -108,8 +109,8 @@ bool Tiling::askFragments(const RegionGraph &graph, const Gpu &gpu,
       Topic::Down, 0,
       powersOfTwo(least, std::min(most, mostSubgroups(rows, kRows, least)),
                   kTogether));
-  most = inGroups ? 1
-                  : std::min(most / down, mostSubgroups(columns, kColumns, 1));
+  most =
+      inGroups ? 1 : std::min(most / down, mostSubgroups(columns, kColumns, 1));
   int64_t across = answers.ask(Topic::Across, 0, powersOfTwo(1, most, 1));
   workgroup = {{{4 * across, 4, 2, 1024}, {8 * down, 8, 1, 2}, {}}};
 

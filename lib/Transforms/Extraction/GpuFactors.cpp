@@ -177,10 +177,10 @@ void TermBuilder::finishFragments(StoreOp store, const Fragments &fragments) {
   auto isAhead = [](ContiguousOp tile) {
     return tile.getStages().value_or(0) > 1 && !tile.getBulk();
   };
-  op.setPrefetched(ask(Topic::Prefetch, permit::kPrefetch,
-                       !fragments.inGroups && plan.running.empty() &&
-                           llvm::count_if(op.getOps<ContiguousOp>(), isAhead) >
-                               1));
+  op.setPrefetched(
+      ask(Topic::Prefetch, permit::kPrefetch,
+          !fragments.inGroups && plan.running.empty() &&
+              llvm::count_if(op.getOps<ContiguousOp>(), isAhead) > 1));
   op.setPersistent(ask(Topic::Persist, permit::kPersist,
                        kernel.rules.contains(permit::kParallelize.name)));
 

@@ -40,7 +40,7 @@ public:
       addContraction(last, first);
     }
     llvm::append_range(settings, findFragmentStarts(graph, needs, number));
-return settings;
+    return settings;
   }
 
 private:
@@ -237,7 +237,8 @@ void StartFinder::addContraction(DigitSet down, DigitSet across) {
            .depth = 8,
            .stages = false,
            .ownsRows = true});
-  if (!needs.multipliesHalves) return;
+  if (!needs.multipliesHalves)
+    return;
   // In subgroups, and in the blocks of each.
   for (auto [i, unit] : llvm::enumerate(gpu.matrices)) {
     auto [x, y, z] = subgroupFor(unit, gpu);

@@ -11,7 +11,9 @@ SmallVector<Tuner::Setting> findGpuStarts(const RegionGraph &graph,
                                           unsigned number);
 
 /// Those of them that have fragments.
-SmallVector<Tuner::Setting> findFragmentStarts(const RegionGraph &graph, const Tiling::Needs &needs, unsigned number);
+SmallVector<Tuner::Setting> findFragmentStarts(const RegionGraph &graph,
+                                               const Tiling::Needs &needs,
+                                               unsigned number);
 
 } // namespace mlir::luminal
 

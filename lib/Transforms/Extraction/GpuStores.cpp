@@ -22,11 +22,14 @@ DigitSet TermBuilder::grainOf(const Step &step) {
   if (SmallVector<AffineExpr> subscripts = plan.subscriptsOf(step);
       !subscripts.empty())
     return DigitSet::of(subscripts.back());
-  if (auto view = dyn_cast_or_null<ReindexOp>(step.node); view && tiling.fragments) {
+  if (auto view = dyn_cast_or_null<ReindexOp>(step.node);
+      view && tiling.fragments) {
     Substitution replaced = view.getSubstitution();
     DigitSet grain;
-    for (unsigned axis : DigitSet::of(plan.layoutOf(*step.stored).subscripts.back()).axes())
-      grain |= replaced.contains(axis) ? DigitSet::of(replaced[axis]) : DigitSet::of(axis);
+    for (unsigned axis :
+         DigitSet::of(plan.layoutOf(*step.stored).subscripts.back()).axes())
+      grain |= replaced.contains(axis) ? DigitSet::of(replaced[axis])
+                                       : DigitSet::of(axis);
     return grain;
   }
   const Step *largest = nullptr;
@@ -151,7 +154,8 @@ Value TermBuilder::stage(const Step &step, const Path &loops, size_t kept) {
       offer && step.hasLoops && step.sharedAcross && onlyFlat(tile))
     input = keep(offer, input, tile, Memory::Register);
   return keep(term.offer(Memory::Cache), input, tile, Memory::Shared,
-              padding(step, tile, loops), [&](ContiguousOp op) { askCopy(op, outer); });
+              padding(step, tile, loops),
+              [&](ContiguousOp op) { askCopy(op, outer); });
 }
 
 /// By default, a value that would be computed again is kept if it is small.
@@ -232,13 +236,18 @@ void TermBuilder::mapReduced(const Step &step, Tile &over,
   else if (last.isOnThreads())
     last.mapping = Mapping::Serial;
 
-  bool fits = tiling.fragments ? step.factors[0] && last.digit.axis == step.depth && axis.sizes.back() % kFragmentSide == 0
-     : tiling.matrix && step.sumsHalves() && axis.sizes.back() % tiling.matrix->k == 0;
+  bool fits = tiling.fragments
+                  ? step.factors[0] && last.digit.axis == step.depth &&
+                        axis.sizes.back() % kFragmentSide == 0
+                  : tiling.matrix && step.sumsHalves() &&
+                        axis.sizes.back() % tiling.matrix->k == 0;
   if (!fits || last.digit.level + 1 < kDigits || tile.size() != 2 ||
-      tile[0].mapping != Mapping::ThreadsY || tile[1].mapping != Mapping::ThreadsX)
+      tile[0].mapping != Mapping::ThreadsY ||
+      tile[1].mapping != Mapping::ThreadsX)
     return;
   std::array<DigitSet, 2> sides;
-for (auto [side, narrow, factor] : llvm::zip(sides, step.factors, step.operands[0]->operands)) {
+  for (auto [side, narrow, factor] :
+       llvm::zip(sides, step.factors, step.operands[0]->operands)) {
     const TermClass &half = *(narrow ? narrow : factor->half())->term;
     side = half.digits & digitsIn(tile);
     if (!half.offer(Memory::Cache) || !half.digits.contains(last.digit) ||
@@ -257,9 +266,12 @@ Value TermBuilder::matrixProduct(const Step &sum, const Path &around) {
   for (auto [narrow, factor] : llvm::zip(sum.factors, product.operands)) {
     const Step &half = narrow ? *narrow : *factor->half();
     Path loops = visible(around, half.term->digits);
-    Value tile = tiling.fragments ? fragmentFactor(half, around, *tiling.fragments) : stage(half, loops,
-                       homeInShared(half, loops).value_or(deepestHome(loops)));
-factors.push_back(&half == factor ? tile : copy(*factor, tile, asItIs));
+    Value tile =
+        tiling.fragments
+            ? fragmentFactor(half, around, *tiling.fragments)
+            : stage(half, loops,
+                    homeInShared(half, loops).value_or(deepestHome(loops)));
+    factors.push_back(&half == factor ? tile : copy(*factor, tile, asItIs));
   }
   note(product.node);
   return copy(product, factors, asItIs);

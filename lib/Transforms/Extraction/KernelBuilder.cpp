@@ -30,7 +30,8 @@ static void dealToCores(const RegionGraph &graph, Answers &answers,
 /// By default, all the outer first digits that repeat no reduction. With
 /// fragments a middle digit only orders the workgroups.
 static void dealToWorkgroups(const RegionGraph &graph, Answers &answers,
-                             const Tiling::Needs &needs, const Tiling &tiling, Tile &tile) {
+                             const Tiling::Needs &needs, const Tiling &tiling,
+                             Tile &tile) {
   if (!graph.rules.has(permit::kParallelize.name))
     return;
   Options options{0};
@@ -38,7 +39,8 @@ static void dealToWorkgroups(const RegionGraph &graph, Answers &answers,
   for (auto [i, loop] : llvm::enumerate(tile)) {
     if (loop.isFlat() || needs.serial.contains(loop.digit))
       break;
-    isUsual &= (loop.digit.level == 0 || tiling.fragments) && needs.everywhere.contains(loop.digit);
+    isUsual &= (loop.digit.level == 0 || tiling.fragments) &&
+               needs.everywhere.contains(loop.digit);
     options.insert(isUsual ? options.begin() : options.end(),
                    static_cast<int64_t>(i + 1));
   }
@@ -74,11 +76,11 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   kernel.needs = std::move(needs);
   kernel.running = plan.running;
   kernel.contractions = plan.contractions();
-  kernel.hasIdleKnob =
-      kernel.onLanes.axes().size() < tiling.countLanesAxes() ||
-      ((tiling.matrix || tiling.fragments) && !kernel.rules.contains(permit::kMatrix.name));
+  kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes() ||
+                       ((tiling.matrix || tiling.fragments) &&
+                        !kernel.rules.contains(permit::kMatrix.name));
   kernel.questions = std::move(answers.questions);
-kernel.settled = std::move(answers.settled);
+  kernel.settled = std::move(answers.settled);
   priceKernel(graph, root, kernel);
   return kernel;
 }
@@ -95,7 +97,8 @@ ScheduledKernel luminal::buildPacking(const RegionGraph &graph,
     needs.padded.reset();
     if (packing.row)
       needs.padded = layoutOf(packing).padding();
-    Tiling tiling(graph, answers, needs); Tile tile = tiling.order(packing.term->digits);
+    Tiling tiling(graph, answers, needs);
+    Tile tile = tiling.order(packing.term->digits);
     dealToWorkgroups(graph, answers, needs, tiling, tile);
     TermBuilder(graph, answers, plan, tiling, kernel)
         .build(layoutOf(packing), tile, true);

@@ -30,7 +30,7 @@ struct ScheduledKernel {
   SmallVector<KernelInput, 4> inputs;
   /// Everything that it depends on.
   std::vector<Question> questions;
-std::vector<Settled> settled;
+  std::vector<Settled> settled;
   /// The axes that accumulators can hold.
   SmallVector<unsigned> heldAxes;
   Tiling::Needs needs;

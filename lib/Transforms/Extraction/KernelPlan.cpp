@@ -207,20 +207,26 @@ int64_t KernelPlan::chunkOf(unsigned axis) {
   return answers.ask(Topic::Chunk, axis, options);
 }
 
-int64_t luminal::alignedRow(const RegionGraph &graph, const TermClass &term, unsigned axis) {
+int64_t luminal::alignedRow(const RegionGraph &graph, const TermClass &term,
+                            unsigned axis) {
   /// A row of so many lines is padded to whole lines.
   constexpr int64_t kLines = 8;
   const Target &target = graph.target;
-  int64_t bytes = elementBytes(term.element), row = graph.axes[axis].extent * bytes;
-  if (!target.gpu || !target.gpu->fragmentDepth || !graph.rules.has(permit::kAlign.name) ||
-      !isa<FloatType>(term.element) || term.digits.axes().size() < 2 || row == bytes || row % target.vectorBytes == 0)
+  int64_t bytes = elementBytes(term.element),
+          row = graph.axes[axis].extent * bytes;
+  if (!target.gpu || !target.gpu->fragmentDepth ||
+      !graph.rules.has(permit::kAlign.name) || !isa<FloatType>(term.element) ||
+      term.digits.axes().size() < 2 || row == bytes ||
+      row % target.vectorBytes == 0)
     return 0;
-  int64_t unit = row < kLines * target.lineBytes ? target.vectorBytes : target.lineBytes;
+  int64_t unit =
+      row < kLines * target.lineBytes ? target.vectorBytes : target.lineBytes;
   return llvm::divideCeilSigned(row, unit) * unit / bytes;
 }
 
 Layout KernelPlan::layoutOf(const TermClass &term) {
-  return isStacked(term) ? inStack(term, ownLayoutOf(*term.stack.front())) : ownLayoutOf(term);
+  return isStacked(term) ? inStack(term, ownLayoutOf(*term.stack.front()))
+                         : ownLayoutOf(term);
 }
 
 Layout KernelPlan::ownLayoutOf(const TermClass &term) {
@@ -249,7 +255,9 @@ Layout KernelPlan::ownLayoutOf(const TermClass &term) {
         getAffineDimExpr(axis, term.element.getContext()).floorDiv(unit));
   }
   // Only a copy is padded, since a reduction might walk the same axis.
-  if (isa<LoadOp>(term.definition()) && term.definition()->getNumOperands() == 1 && term.nodes.size() == 1 && !axes.empty()) {
+  if (isa<LoadOp>(term.definition()) &&
+      term.definition()->getNumOperands() == 1 && term.nodes.size() == 1 &&
+      !axes.empty()) {
     int64_t row = alignedRow(graph, term, axes.back());
     layout.isPadded = row > 0;
     shape.back() = std::max(shape.back(), row);
@@ -296,7 +304,8 @@ SmallVector<Contraction, 2> KernelPlan::contractions() const {
   return found;
 }
 
-Tiling::Needs KernelPlan::needs() { Tiling::Needs needs;
+Tiling::Needs KernelPlan::needs() {
+  Tiling::Needs needs;
   needs.vector = graph.target.lanes();
   if (Layout layout = output(); layout.isPadded)
     needs.padded = layout.padding();
@@ -329,9 +338,12 @@ Tiling::Needs KernelPlan::needs() { Tiling::Needs needs;
     addGrain(subscriptsOf(*step));
     if (step->reduces() && step->term->partialAxis() && !step->users.empty())
       needs.awaited |= DigitSet::of(ReduceOp(step->node).getAxis());
-    if (graph.target.gpu && graph.target.gpu->fragmentDepth && isa<FloatType>(step->term->element) &&
+    if (graph.target.gpu && graph.target.gpu->fragmentDepth &&
+        isa<FloatType>(step->term->element) &&
         (step == &top() || !subscriptsOf(*step).empty()))
-      needs.vector = std::max(needs.vector, graph.target.vectorBytes / elementBytes(step->term->element));
+      needs.vector =
+          std::max(needs.vector, graph.target.vectorBytes /
+                                     elementBytes(step->term->element));
   }
   llvm::append_range(needs.axes, axes);
   for (auto [axis, chunk] : needs.chunks)

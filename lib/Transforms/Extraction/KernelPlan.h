@@ -16,12 +16,14 @@ struct Layout {
 
   /// That axis, and the length of a row.
   std::pair<unsigned, int64_t> padding() const {
-    return {cast<AffineDimExpr>(subscripts.back()).getPosition(), type.getShape().back()};
+    return {cast<AffineDimExpr>(subscripts.back()).getPosition(),
+            type.getShape().back()};
   }
 };
 
 /// The length of rows of `term` along `axis` if they gain by padding, or 0.
-int64_t alignedRow(const RegionGraph &graph, const TermClass &term, unsigned axis);
+int64_t alignedRow(const RegionGraph &graph, const TermClass &term,
+                   unsigned axis);
 
 /// What a kernel writes: a result of the region, or a class that others read.
 struct KernelRoot {
@@ -65,7 +67,8 @@ public:
     /// Whether it, or a step that it is made from, reduces or runs.
     bool hasLoops = false;
     /// If it sums products that fragments could hold: the factors before they
-    /// widen, and the axis for the matrix unit among those of its chain of sums.
+    /// widen, and the axis for the matrix unit among those of its chain of
+    /// sums.
     std::array<const Step *, 2> factors = {};
     unsigned depth = 0;
 
@@ -125,8 +128,8 @@ private:
   Answers &answers;
   KernelRoot root;
   bool atLoad;
-SmallVector<Product, 2> products;
- std::deque<Step> steps;
+  SmallVector<Product, 2> products;
+  std::deque<Step> steps;
   DenseMap<unsigned, Step *> known;
 };
 

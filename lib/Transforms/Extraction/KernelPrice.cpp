@@ -29,7 +29,8 @@ static KernelCost narrowAndEstimate(const RegionGraph &graph,
 
 /// If the loop nest refuses a copy, takes the next plainer kind.
 static bool relaxCopy(KernelOp kernel, const Target &target) {
-  if (llvm::none_of(kernel.getOps<ContiguousOp>(), [](ContiguousOp tile) { return tile.getStages(); }))
+  if (llvm::none_of(kernel.getOps<ContiguousOp>(),
+                    [](ContiguousOp tile) { return tile.getStages(); }))
     return false;
   LoopNest nest;
   if (succeeded(nest.build(kernel, target)))

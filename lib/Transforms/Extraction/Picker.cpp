@@ -307,7 +307,9 @@ State Picker::pick() {
   tryRewrites(state);
   removeLargeCuts(state);
   removeCuts(state);
-  alignFactors(state); splitReductions(state); tryLayouts(state);
+  alignFactors(state);
+  splitReductions(state);
+  tryLayouts(state);
 
   for (const auto &[root, kernel] : state.program.entries) {
     Tuner tuner(graph, root, state.choices);

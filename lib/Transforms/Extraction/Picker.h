@@ -33,7 +33,7 @@ private:
   void removeCuts(State &state);
   void splitReductions(State &state);
   void tryLayouts(State &state);
-void alignFactors(State &state);
+  void alignFactors(State &state);
 
   const RegionGraph &graph;
   /// What `Tuner::rough` found, by root and by the cuts that bound the kernel.

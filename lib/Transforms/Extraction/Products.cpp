@@ -9,18 +9,22 @@ using namespace mlir::luminal;
 using Step = KernelPlan::Step;
 
 /// The factors of `product` as the matrix unit would take them, or nulls.
-static std::array<const Step *, 2> factorsOf(const Step &product, const Gpu &gpu) {
-  std::array<const Step *, 2> wide{product.operands[0], product.operands[1]}, narrow = wide;
+static std::array<const Step *, 2> factorsOf(const Step &product,
+                                             const Gpu &gpu) {
+  std::array<const Step *, 2> wide{product.operands[0], product.operands[1]},
+      narrow = wide;
   for (const Step *&factor : narrow)
     if (isa_and_nonnull<CastOp>(factor->node) && factor->term->element.isF32())
       factor = factor->operands.front();
   auto areAll = [](ArrayRef<const Step *> factors, Type type) {
     return llvm::all_of(factors, [&](const Step *factor) {
-      return factor->term->element == type && factor->term->offer(Memory::Cache);
+      return factor->term->element == type &&
+             factor->term->offer(Memory::Cache);
     });
   };
   Builder b(product.node);
-  if (areAll(narrow, b.getF16Type()) || (gpu.bf16Fragments && areAll(narrow, b.getBF16Type())))
+  if (areAll(narrow, b.getF16Type()) ||
+      (gpu.bf16Fragments && areAll(narrow, b.getBF16Type())))
     return narrow;
   if (gpu.tf32Fragments && areAll(wide, b.getF32Type()))
     return wide;
@@ -30,17 +34,21 @@ static std::array<const Step *, 2> factorsOf(const Step &product, const Gpu &gpu
 void KernelPlan::findProducts() {
   const std::optional<Gpu> &gpu = graph.target.gpu;
   auto isSum = [](const Step *step) {
-    return isa_and_nonnull<SumReduceOp>(step->node) && step->operands.size() == 1;
+    return isa_and_nonnull<SumReduceOp>(step->node) &&
+           step->operands.size() == 1;
   };
   for (Step *step : order) {
-    if (!gpu || !gpu->fragmentDepth || !isSum(step) || !isa_and_nonnull<MulOp>(step->operands[0]->node))
+    if (!gpu || !gpu->fragmentDepth || !isSum(step) ||
+        !isa_and_nonnull<MulOp>(step->operands[0]->node))
       continue;
     std::array<const Step *, 2> factors = factorsOf(*step->operands[0], *gpu);
     if (!factors[0])
       continue;
-    DigitSet first = factors[0]->term->digits, last = factors[1]->term->digits, kept = first | last;
+    DigitSet first = factors[0]->term->digits, last = factors[1]->term->digits,
+             kept = first | last;
     std::optional<unsigned> depth;
-    for (const Step *link = step; link && isSum(link); link = link->users.size() == 1 ? link->users[0] : nullptr) {
+    for (const Step *link = step; link && isSum(link);
+         link = link->users.size() == 1 ? link->users[0] : nullptr) {
       Digit inner = ReduceOp(link->node).getOver().getLoops().back().digit;
       kept = kept - DigitSet::of(inner.axis);
       if (inner.level + 1 == kDigits && (first & last).contains(inner) &&
@@ -52,7 +60,10 @@ void KernelPlan::findProducts() {
       continue;
     step->factors = factors;
     step->depth = *depth;
-    products.push_back({sides, {factors[0]->hasLoops, factors[1]->hasLoops}, *depth, elementBytes(factors[0]->term->element)});
+    products.push_back({sides,
+                        {factors[0]->hasLoops, factors[1]->hasLoops},
+                        *depth,
+                        elementBytes(factors[0]->term->element)});
   }
 }
 
@@ -96,7 +107,8 @@ std::optional<Roles> luminal::findRoles(const RegionGraph &graph,
     std::optional<unsigned> other =
         bestOf(product.sides[1 - *side], [&](unsigned axis) {
           int64_t points = needs.pointsOf(graph, axis);
-          return std::pair(needs.grains.depth(axis) && points >= kFragmentSide, points);
+          return std::pair(needs.grains.depth(axis) && points >= kFragmentSide,
+                           points);
         });
     if (other && !llvm::is_contained(roles.others, *other))
       roles.others.push_back(*other);
@@ -105,4 +117,3 @@ std::optional<Roles> luminal::findRoles(const RegionGraph &graph,
   }
   return roles.others.empty() ? std::nullopt : std::optional(roles);
 }
-

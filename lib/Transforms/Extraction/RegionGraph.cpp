@@ -64,7 +64,12 @@ RegionGraph::RegionGraph(RegionOp region, Target target, RuleSet rules)
     for (Operation *node : llvm::drop_begin(term.nodes))
       if (isMadeBy(node, kSwapSums) || isMadeBy(node, kScanPrefix))
         term.shortcut = node;
-  chooseCuts(); cutBeforeWidening(); keepStepsInside(); findFamilies(); findStacks(); }
+  chooseCuts();
+  cutBeforeWidening();
+  keepStepsInside();
+  findFamilies();
+  findStacks();
+}
 
 SmallVector<const TermClass *, 3>
 RegionGraph::operandsOf(Operation *node) const {

@@ -86,8 +86,8 @@ private:
   void chooseCuts();
   void keepStepsInside();
   void findFamilies();
-void findStacks();
-void cutBeforeWidening();
+  void findStacks();
+  void cutBeforeWidening();
 
   DenseMap<Value, unsigned> numbers;
 };

@@ -102,8 +102,9 @@ StoreOp TermBuilder::storeStack(const Layout &output, const Tile &tile) {
   std::optional<unsigned> spare = spareAxis(graph, plan.top().term->stack);
   Value value;
   for (int64_t position = std::ssize(plan.stack); position-- > 0;) {
-    Value part = converted(
-        use(*plan.stack[position], nullptr, extended({}, tile)), b.getF32Type());
+    Value part =
+        converted(use(*plan.stack[position], nullptr, extended({}, tile)),
+                  b.getF32Type());
     if (!value)
       value = part;
     else if (spare && position)
@@ -112,8 +113,8 @@ StoreOp TermBuilder::storeStack(const Layout &output, const Tile &tile) {
       value = below(plane, position + 1, part, value);
   }
 
-  auto subscripts = llvm::to_vector(
-      tiling.renumber(context, output.subscripts).getResults());
+  auto subscripts =
+      llvm::to_vector(tiling.renumber(context, output.subscripts).getResults());
   subscripts.front() = b.getAffineDimExpr(plane);
   Tile loops(tiling.tileAttr(context, tile).getLoops());
   loops.insert(llvm::find_if(loops, [](TileDigit d) { return d.isFlat(); }),

@@ -71,24 +71,32 @@ Value TermBuilder::argument(const KernelInput &input, Type type) {
 
 Value TermBuilder::load(const Step &step, const KernelInput &input, Type type,
                         ArrayRef<AffineExpr> subscripts, ValueRange symbols) {
-  auto stored = TermType::get(cast<ShapedType>(type).getElementType(), tiling.renumber(step.term->digits));
-  return converted(unique(LoadOp::create(b, b.getUnknownLoc(), stored, argument(input, type),
-      tiling.renumber(b.getContext(), subscripts), symbols)), step.term->element);
+  auto stored = TermType::get(cast<ShapedType>(type).getElementType(),
+                              tiling.renumber(step.term->digits));
+  return converted(unique(LoadOp::create(
+                       b, b.getUnknownLoc(), stored, argument(input, type),
+                       tiling.renumber(b.getContext(), subscripts), symbols)),
+                   step.term->element);
 }
 
 Value TermBuilder::converted(Value value, Type element) {
   if (elementType(value) == element)
     return value;
-  return unique(CastOp::create(b, value.getLoc(), pointwiseType(element, value), value));
+  return unique(
+      CastOp::create(b, value.getLoc(), pointwiseType(element, value), value));
 }
 
-Value TermBuilder::below(unsigned slot, int64_t limit, Value value, Value other) {
+Value TermBuilder::below(unsigned slot, int64_t limit, Value value,
+                         Value other) {
   Location loc = value.getLoc();
   Type index = b.getIntegerType(limit < INT32_MAX / 2 ? 32 : 64);
-  Value position = unique(IndexOp::create(b, loc, index, b.getAffineDimExpr(slot)));
-  Value border = unique(ConstantOp::create(b, loc, TypedAttr(b.getIntegerAttr(index, limit))));
+  Value position =
+      unique(IndexOp::create(b, loc, index, b.getAffineDimExpr(slot)));
+  Value border = unique(
+      ConstantOp::create(b, loc, TypedAttr(b.getIntegerAttr(index, limit))));
   Value test = unique(LessThanOp::create(b, loc, position, border));
-  return unique(CallOp::create(b, loc, Function::Select, ValueRange{test, value, other}));
+  return unique(
+      CallOp::create(b, loc, Function::Select, ValueRange{test, value, other}));
 }
 
 /// How many of `loops` stay outside the value; all and one more for inline.
@@ -176,7 +184,8 @@ bool TermBuilder::leaves(const Step &step, const Step *user) {
 }
 
 Value TermBuilder::keep(Operation *offer, Value input, ArrayRef<TileDigit> tile,
-                        Memory memory, ArrayRef<int64_t> padding, function_ref<void(ContiguousOp)> adjust) {
+                        Memory memory, ArrayRef<int64_t> padding,
+                        function_ref<void(ContiguousOp)> adjust) {
   note(offer);
   note(tile);
   auto op = ContiguousOp::create(
@@ -184,8 +193,9 @@ Value TermBuilder::keep(Operation *offer, Value input, ArrayRef<TileDigit> tile,
       tiling.tileAttr(b.getContext(), tile),
       MemoryAttr::get(b.getContext(), memory),
       padding.empty() ? nullptr : b.getDenseI64ArrayAttr(padding));
-if (adjust) adjust(op);
-return unique(op);
+  if (adjust)
+    adjust(op);
+  return unique(op);
 }
 
 /// By default a value is stored if it would be computed again, in the innermost
@@ -290,7 +300,8 @@ Value TermBuilder::compute(const Step &step, const Path &loops) {
     Subscripts at{layout.subscripts};
     if (auto view = dyn_cast_or_null<ReindexOp>(step.node))
       at = at.substitute(view.getSubstitution(), operands, graph.axes);
-    value = load(step, &plan.holderOf(*step.stored), layout.type, at.indices, at.symbols);
+    value = load(step, &plan.holderOf(*step.stored), layout.type, at.indices,
+                 at.symbols);
   } else if (auto leaf = dyn_cast<LoadOp>(step.node)) {
     auto source = cast<BlockArgument>(leaf.getSource());
     value = load(step, source.getArgNumber(), source.getType(),
@@ -390,7 +401,8 @@ Value TermBuilder::reduce(const Step &step, const Path &loops) {
       kernel.rules.insert(permit::kReorder.name);
   }
 
-  SmallVector<Tile> overs; for (const Step *link : chain) {
+  SmallVector<Tile> overs;
+  for (const Step *link : chain) {
     Tile &over = overs.emplace_back(ReduceOp(link->node).getOver().getLoops());
     if (link == chain.back() && onlyFlat(tile) && tiling.workgroup)
       mapReduced(innermost, over, tile);
@@ -425,7 +437,10 @@ Value TermBuilder::reduce(const Step &step, const Path &loops) {
   for (auto [link, over] : llvm::reverse(llvm::zip(chain, overs))) {
     TileAttr digits = tiling.tileAttr(b.getContext(), over);
     bool through = link != chain.front();
-    Type type = through ? TermType::get(step.term->element, digitsOf(operands.front()) - digits.getDigits()) : typeOf(*step.term);
+    Type type =
+        through ? TermType::get(step.term->element,
+                                digitsOf(operands.front()) - digits.getDigits())
+                : typeOf(*step.term);
     auto schedule = [&](auto op) {
       op->getResult(0).setType(type);
       op.setOverAttr(digits);
@@ -461,13 +476,14 @@ void TermBuilder::build(const Layout &output, const Tile &tile, bool isAtLoad) {
     Value value = use(plan.top(), nullptr, extended({}, tile));
     if (output.isPadded) {
       unsigned axis = output.padding().first;
-      Value zero = unique(ConstantOp::create(b, loc, b.getZeroAttr(elementType(value))));
+      Value zero =
+          unique(ConstantOp::create(b, loc, b.getZeroAttr(elementType(value))));
       value = below(tiling.slot(axis), graph.axes[axis].extent, value, zero);
       kernel.rules.insert(permit::kAlign.name);
     }
     store = StoreOp::create(b, loc, output.type, value,
-                      tiling.renumber(b.getContext(), output.subscripts),
-                      tiling.tileAttr(b.getContext(), tile));
+                            tiling.renumber(b.getContext(), output.subscripts),
+                            tiling.tileAttr(b.getContext(), tile));
   } else {
     store = storeStack(output, tile);
   }
@@ -475,7 +491,7 @@ void TermBuilder::build(const Layout &output, const Tile &tile, bool isAtLoad) {
   if (tiling.fragments)
     finishFragments(store, *tiling.fragments);
 
-// Sharing is asked about only where two reductions have loops of one digit.
+  // Sharing is asked about only where two reductions have loops of one digit.
   DigitSet walked;
   bool overlap = false;
   for (Operation &op : *kernel.op->getBody()) {

@@ -42,7 +42,8 @@ private:
                std::optional<size_t> usual);
   bool leaves(const Step &step, const Step *user);
   Value keep(Operation *offer, Value input, ArrayRef<TileDigit> tile,
-             Memory memory, ArrayRef<int64_t> padding = {}, function_ref<void(ContiguousOp)> adjust = {});
+             Memory memory, ArrayRef<int64_t> padding = {},
+             function_ref<void(ContiguousOp)> adjust = {});
   Value converted(Value value, Type element);
   /// `value` below `limit` along the kernel's axis `slot`, and else `other`.
   Value below(unsigned slot, int64_t limit, Value value, Value other);
@@ -62,7 +63,8 @@ private:
   Value matrixProduct(const Step &sum, const Path &around);
   Value packedInRows(const Step &step, ArrayRef<TileDigit> tile);
   void askCopy(ContiguousOp tile, const Path &outer);
-  Value fragmentFactor(const Step &step, const Path &around, const Fragments &fragments);
+  Value fragmentFactor(const Step &step, const Path &around,
+                       const Fragments &fragments);
   void finishFragments(StoreOp store, const Fragments &fragments);
 
   Value compute(const Step &step, const Path &loops);

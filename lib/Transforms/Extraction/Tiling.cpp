@@ -50,7 +50,8 @@ Tiling::Tiling(const RegionGraph &graph, Answers &answers, const Needs &needs) {
     knobs[slots[number]].axis = graph.axes[number];
   if (needs.padded)
     knobs[slots[needs.padded->first]].axis.extent = needs.padded->second;
-  if (graph.target.gpu) askWorkgroup(graph, answers, needs);
+  if (graph.target.gpu)
+    askWorkgroup(graph, answers, needs);
 
   auto count = std::ssize(needs.axes);
   for (auto [position, number] : llvm::enumerate(needs.axes)) {

@@ -137,7 +137,7 @@ public:
   /// On a GPU.
   std::optional<Workgroup> workgroup;
   std::optional<MatrixShape> matrix;
-std::optional<Fragments> fragments;
+  std::optional<Fragments> fragments;
 
 private:
   struct Knobs {
@@ -151,7 +151,8 @@ private:
   void sort(Tile &tile) const;
   void askMatrix(const Gpu &gpu, Answers &answers, Workgroup &least);
   /// Does all that `askWorkgroup` does if the answer is to use fragments.
-  bool askFragments(const RegionGraph &graph, const Gpu &gpu, Answers &answers, const Needs &needs);
+  bool askFragments(const RegionGraph &graph, const Gpu &gpu, Answers &answers,
+                    const Needs &needs);
   int64_t countStages(const Gpu &gpu, const Needs &needs, bool inGroups) const;
   void askDimensions(const RegionGraph &graph, Answers &answers,
                      const Needs &needs);
@@ -176,7 +177,8 @@ Options stepsPerThread(int64_t points, int64_t threads);
 Options powersOfTwo(int64_t least, int64_t most, int64_t usual);
 
 /// Nothing if no product has two axes that fragments can take.
-std::optional<Roles> findRoles(const RegionGraph &graph, const Tiling::Needs &needs);
+std::optional<Roles> findRoles(const RegionGraph &graph,
+                               const Tiling::Needs &needs);
 
 /// A subgroup whose lanes and runs cover one block of the matrix unit's
 /// results.

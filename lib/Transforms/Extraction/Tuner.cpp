@@ -184,7 +184,8 @@ void Tuner::startFrom(const Setting &start) {
   if (kernel.needs.roles && kernel.rules.contains(permit::kMatrix.name)) {
     unsigned rows = kernel.needs.roles->common;
     for (const Question &question : kernel.questions)
-      if (llvm::is_contained({Topic::Restage, Topic::Prefetch, Topic::Persist}, question.topic))
+      if (llvm::is_contained({Topic::Restage, Topic::Prefetch, Topic::Persist},
+                             question.topic))
         tryOtherAnswers(question);
     // Workgroups that run at once should share their factors, and the longest
     // should come first.
@@ -193,7 +194,8 @@ void Tuner::startFrom(const Setting &start) {
       attempt({{key(Topic::OuterOrder, rows), 0}});
     return;
   }
-  if (graph.target.gpu) { for (const Question &question : kernel.questions)
+  if (graph.target.gpu) {
+    for (const Question &question : kernel.questions)
       if (llvm::is_contained({Topic::Cores, Topic::Pad, Topic::Run},
                              question.topic))
         tryOtherAnswers(question);
