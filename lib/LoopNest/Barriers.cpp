@@ -1,8 +1,10 @@
 // A shared tile is filled by one item of its home and read by later ones. A
 // barrier goes between the two, and between the reads and the next step's fill.
 // Those of inner loops do not count, since such a loop may take no step.
+// A tile that is copied ahead, or in bulk, has waits of its own.
 
 #include "GpuNest.h"
+#include "Luminal/LoopNest/Copies.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -15,13 +17,10 @@ void luminal::placeBarriers(LoopNest &nest) {
   };
   DenseMap<Item, Uses> uses;
   for (Statement &statement : nest.statements) {
-    if (!statement.buffer || !statement.buffer->isShared())
+    const Buffer *tile = statement.buffer;
+    if (!tile || !tile->isShared() || tile->isAhead() || tile->isBulk)
       continue;
-    Item item = &statement;
-    for (Loop *at = statement.home; at != statement.buffer->home;
-         at = at->parent)
-      item = at;
-    Uses &own = uses[item];
+    Uses &own = uses[itemOf(statement, *tile->home)];
     (statement.kind == Statement::Kind::Write ? own.writes : own.reads)
         .insert(statement.buffer);
   }
@@ -32,7 +31,8 @@ void luminal::placeBarriers(LoopNest &nest) {
   };
   for (Loop &loop : nest.loops) {
     Uses pending;
-    int turns = loop.parent && !loop.is(Mapping::Cores) ? 2 : 1;
+    int turns =
+        nest.persistent || (loop.parent && !loop.is(Mapping::Cores)) ? 2 : 1;
     for (int turn = 0; turn < turns; ++turn) {
       for (Item item : loop.body) {
         auto found = uses.find(item);

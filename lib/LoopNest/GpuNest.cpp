@@ -1,5 +1,7 @@
 #include "GpuNest.h"
 
+#include "Narrowing.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -55,6 +57,16 @@ void luminal::sizeLoop(LoopNest &nest, Loop &loop, Operation *term) {
   }
 }
 
+void luminal::swizzle(LoopNest &nest, Buffer &tile, Operation *term) {
+  constexpr int64_t kWidest = 128, kNarrowest = 32, kRows = 8;
+  int64_t bytes = elementBytes(tile.element),
+          columns = tile.shape.empty() ? 1 : tile.shape.back();
+  tile.panel = std::gcd(columns, kWidest / bytes);
+  if (tile.panel * bytes < kNarrowest || tile.size() / columns % kRows)
+    nest.fail(term, "can be swizzled only with a multiple of 8 rows, each of a "
+                    "multiple of 32 bytes");
+}
+
 /// Spreads the points of each dealt tile over the threads.
 static void dealTiles(LoopNest &nest, const Threads &threads,
                       int64_t vectorBytes) {
@@ -80,17 +92,33 @@ static void dealTiles(LoopNest &nest, const Threads &threads,
 /// Whether the matrix unit can read a block of `read` along `own` and `depth`.
 static bool isAligned(const Statement &read, const Loop &own,
                       const Loop &depth) {
-  constexpr int64_t kRowAlignment = 8;
+  int64_t rowAlignment = 16 / read.bytes();
   unsigned inRows = 0;
   for (const Index::Part &part : read.address.parts()) {
     bool isOwn = part.value == own.number || part.value == depth.number;
     if (isOwn && part.scale == 1)
       ++inRows;
-    else if (part.scale % kRowAlignment)
+    else if (part.scale % rowAlignment)
       return false;
   }
   return inRows == 1 && read.address.uses(own.number) &&
          read.address.uses(depth.number);
+}
+
+void luminal::feedMatrix(LoopNest &nest, const Statement &read, const Loop &own,
+                         const Loop &depth) {
+  if (!isAligned(read, own, depth))
+    return nest.fail(
+        read.op,
+        "needs rows that start at multiples of 16 bytes for the matrix unit");
+  read.buffer->feedsMatrix = true;
+  for (Loop *loop = read.after->home; loop != read.buffer->home;
+       loop = loop->parent) {
+    loop->isWhole = loop->isFlat();
+    if (loop->digit.digit == depth.digit.digit && !loop->isFlat())
+      nest.fail(read.op,
+                "may not fill the matrix unit's digit in a serial loop");
+  }
 }
 
 /// A subgroup's lanes must cover one block of the result, so that the unit's
@@ -98,7 +126,12 @@ static bool isAligned(const Statement &read, const Loop &own,
 static void checkMatrix(LoopNest &nest, const Threads &threads, const Gpu &gpu,
                         const Statement &step) {
   std::optional<MatrixLoops> loops = findMatrixLoops(step);
-  if (!loops || !addsUp(step.op) || !step.buffer->element.isF32() ||
+  auto isHalves = [](const Statement *read) {
+    return read->buffer->isShared() && read->buffer->element.isF16() &&
+           !read->buffer->panel && !read->buffer->stages;
+  };
+  if (!loops || !isHalves(loops->left) || !isHalves(loops->right) ||
+      !addsUp(step.op) || !step.buffer->element.isF32() ||
       step.buffer->tile.size() != 2)
     return nest.fail(
         step.op, "can use the matrix unit only for a sum of products of two "
@@ -108,6 +141,8 @@ static void checkMatrix(LoopNest &nest, const Threads &threads, const Gpu &gpu,
           columnLanes = dimensionOf(nest, loops->columns->digit).lanes;
   auto shape = llvm::find_if(gpu.matrices, [&](MatrixShape offered) {
     return rowLanes * columnLanes == threads.subgroupSize &&
+           dimensionOf(nest, loops->rows->digit).span == 1 &&
+           dimensionOf(nest, loops->columns->digit).span == 1 &&
            offered.m == rowLanes * loops->rows->run &&
            offered.n == columnLanes * loops->columns->run &&
            (nest.matrix
@@ -120,20 +155,8 @@ static void checkMatrix(LoopNest &nest, const Threads &threads, const Gpu &gpu,
     return nest.fail(step.op, "has lanes and runs that cover no shape of the "
                               "device's matrix unit");
   nest.matrix = *shape;
-  if (!isAligned(*loops->left, *loops->rows, depth) ||
-      !isAligned(*loops->right, *loops->columns, depth))
-    return nest.fail(
-        step.op, "needs operands whose rows start at multiples of 16 bytes");
-  for (const Statement *read : {loops->left, loops->right}) {
-    read->buffer->feedsMatrix = true;
-    Loop *loop = read->after->home;
-    for (; loop != read->buffer->home; loop = loop->parent) {
-      loop->isWhole = loop->isFlat();
-      if (loop->digit.digit == depth.digit.digit && !loop->isFlat())
-        nest.fail(read->op,
-                  "may not fill the matrix unit's digit in a serial loop");
-    }
-  }
+  feedMatrix(nest, *loops->left, *loops->rows, depth);
+  feedMatrix(nest, *loops->right, *loops->columns, depth);
 }
 
 /// A scan goes point by point. Its steps are unrolled, while they are short, so
@@ -229,16 +252,21 @@ static void checkLimits(LoopNest &nest, const Threads &threads, KernelOp kernel,
                         const Gpu &gpu) {
   /// Beyond its registers, a thread has little memory of its own.
   constexpr int64_t kMostPrivateBytes = 16 << 10;
-  constexpr int64_t kAlignment = 16;
   int64_t privateBytes = 0;
   for (const Buffer &buffer : nest.buffers) {
-    int64_t bytes = buffer.size() * elementBytes(buffer.element);
     if (buffer.isShared())
-      nest.sharedBytes +=
-          llvm::divideCeilSigned(bytes, kAlignment) * kAlignment;
+      nest.sharedBytes =
+          llvm::divideCeilSigned(nest.sharedBytes, buffer.alignment()) *
+              buffer.alignment() +
+          buffer.bytes() * std::max<int64_t>(1, buffer.stages);
     else
-      privateBytes += bytes;
+      privateBytes += buffer.size() * elementBytes(buffer.element);
   }
+  // Each stage has two barriers of 8 bytes.
+  for (const Buffer &buffer : nest.buffers)
+    nest.sharedBytes += buffer.isBulk ? 16 * buffer.stages : 0;
+  if (nest.stagedStore)
+    nest.sharedBytes += threads.subgroups() * 8 * kStagedPitch * 2;
   if (nest.matrix)
     reserveBlocks(nest, threads.subgroups(), *nest.matrix, gpu);
   double groups = 1;
@@ -253,7 +281,8 @@ static void checkLimits(LoopNest &nest, const Threads &threads, KernelOp kernel,
       nest.fail(kernel, "needs " + Twine(needed) + " " + what +
                             ", and the limit is " + Twine(most));
   };
-  limit(threads.count, gpu.groupThreads, "threads in a workgroup");
+  limit(threads.count + nest.producers * gpu.subgroupSize, gpu.groupThreads,
+        "threads in a workgroup");
   limit(nest.sharedBytes, gpu.groupSharedBytes, "bytes of shared memory");
   limit(privateBytes, kMostPrivateBytes, "bytes in each thread");
   limit(static_cast<int64_t>(std::min(groups, 0x1p62)),
@@ -269,12 +298,18 @@ void luminal::finishGpuNest(LoopNest &nest, KernelOp kernel,
   const Gpu &gpu = *target.gpu;
   dealTiles(nest, threads, target.vectorBytes);
   setRuns(nest, target.vectorBytes);
+  nest.hasFragments &=
+      llvm::any_of(nest.buffers, std::mem_fn(&Buffer::holdsMatrix));
   for (Statement &statement : nest.statements) {
     if (statement.leavesThread())
       statement.width = widthOf(nest, statement, target.vectorBytes);
-    if (statement.kind == Kind::Accumulate && statement.buffer->holdsMatrix)
+    bool isProduct =
+        statement.kind == Kind::Accumulate && statement.buffer->holdsMatrix;
+    if (isProduct && nest.hasFragments)
+      checkFragments(nest, gpu, statement);
+    else if (isProduct)
       checkMatrix(nest, threads, gpu, statement);
-    else if (statement.kind != Kind::Read || !statement.buffer->isShared())
+    else if (statement.kind != Kind::Read)
       for (const Loop *loop = statement.home; loop->isFlat();
            loop = loop->parent)
         if (loop->is(Mapping::Matrix))
@@ -282,6 +317,12 @@ void luminal::finishGpuNest(LoopNest &nest, KernelOp kernel,
               statement.op,
               "lies in a loop of the matrix unit, which only sums products");
   }
+  if (!nest.culprit)
+    checkCopies(nest, gpu);
+  if (!nest.culprit)
+    checkFragmentWords(nest, kernel, gpu);
+  if (nest.hasFragments && kernel.getNarrowed() && !nest.culprit)
+    findClearSteps(nest);
   placeBarriers(nest);
   checkLimits(nest, threads, kernel, gpu);
 }

@@ -54,6 +54,7 @@ private:
   Stored stored(Operation *term, Loop *at);
   Stored fill(ContiguousOp term, Loop *home);
   Stored reduce(ReduceOp term, Loop *home);
+  void seed(Statement &repair, Loop *walk);
   Stored combine(ReduceOp term, Stored partial, const Loop &spread);
   Loop *aroundSteps(Operation *term, TileAttr over, Loop *home);
   Stored scan(ScanOp term, Loop *home);
@@ -222,6 +223,12 @@ Statement *NestBuilder::access(Kind kind, Operation *op, Loop *home,
       continue;
     Index step = Index::variable(loop->number, loop->steps);
     if (nest.threads && !buffer->isShared()) {
+      // The matrix unit takes a whole row of fragments at once.
+      if (nest.hasFragments && loop->is(Mapping::Matrix) &&
+          held.mapping == Mapping::ThreadsX) {
+        statement->digits.insert(held.digit);
+        continue;
+      }
       if (held.isOnThreads() && held != loop->digit)
         fail(op, "is used by other threads than those that hold it, so it must "
                  "be in shared memory");
@@ -375,6 +382,10 @@ NestBuilder::Stored NestBuilder::fill(ContiguousOp term, Loop *home) {
   Buffer *buffer =
       declare(term, home, elementType(term), term.getMemory(), tile,
               term.getPadding().value_or(ArrayRef<int64_t>()));
+  buffer->stages = static_cast<int64_t>(term.getStages().value_or(0));
+  buffer->isBulk = term.getBulk();
+  if (term.getSwizzled())
+    swizzle(nest, *buffer, term);
   Loop *inner = open(term, home, tile);
   Statement *operand = value(term.getInput(), inner);
   Statement *write = access(Kind::Write, term, inner, buffer);
@@ -500,7 +511,27 @@ NestBuilder::Stored NestBuilder::reduce(ReduceOp term, Loop *home) {
   Statement *step = accumulate(op, summand, inner, sums);
   step->digits |= reduced;
   step->after = clear;
-  return spread ? combine(term, {sums, step}, *spread) : Stored{sums, step};
+  if (nest.hasFragments && step->kind == Kind::Repair && summand.hasOneUse())
+    seed(*step, walk);
+  // Fragments are already where the threads need them.
+  return spread && !(onMatrix && nest.hasFragments)
+             ? combine(term, {sums, step}, *spread)
+             : Stored{sums, step};
+}
+
+/// Lets a product in fragments add to the accumulators of `repair`, which runs
+/// once for each step of `walk`, so that it needs none of its own.
+void NestBuilder::seed(Statement &repair, Loop *walk) {
+  const Statement &read = *repair.operands[0];
+  Buffer *sums = read.buffer;
+  if (read.kind != Kind::Read || !sums->holdsMatrix || sums->home != walk ||
+      walk == repair.buffer->home || sums->tile != repair.buffer->tile ||
+      !repair.buffer->element.isF32() ||
+      !elementType(read.op->getResult(0)).isF32() || repair.buffer->isIndexed)
+    return;
+  sums->seed = &repair;
+  Statement &clear = *read.after->after;
+  clear.operands = {value(repair.op->getOperand(1), clear.home)};
 }
 
 /// Joins the partial results of lanes, and then those of subgroups.
@@ -614,6 +645,11 @@ LogicalResult LoopNest::build(KernelOp kernel, const Target &target) {
     return failure();
   }
   threads.emplace(*workgroup, target.gpu->subgroupSize);
+  hasFragments = target.gpu->fragmentDepth != 0;
+  groupMatrix = kernel.getGroupMatrix();
+  prefetched = kernel.getPrefetched();
+  persistent = kernel.getPersistent();
+  stagedStore = kernel.getStore().getStaged();
   NestBuilder(*this, kernel, target.lanes(), target.gpu->hasF64).build();
   if (!culprit && kernel.getNarrowed())
     narrowLoops(*this);
@@ -632,10 +668,13 @@ int64_t Buffer::stride(size_t position) const {
 }
 
 Value luminal::matrixOperand(Value factor) {
-  if (auto cast = factor.getDefiningOp<CastOp>();
-      cast && elementType(factor).isF32())
-    factor = cast.getInput();
-  return elementType(factor).isF16() ? factor : Value();
+  auto isHalf = [](Value term) {
+    return elementType(term).isF16() || elementType(term).isBF16();
+  };
+  if (!elementType(factor).isF32())
+    return isHalf(factor) ? factor : Value();
+  auto cast = factor.getDefiningOp<CastOp>();
+  return cast && isHalf(cast.getInput()) ? cast.getInput() : factor;
 }
 
 const Loop *Statement::transposedAlong() const {

@@ -42,6 +42,7 @@ public:
   }
   /// The steps at which the accumulation `step` may change something.
   std::optional<StepRange> liveSteps(const Statement &step);
+  Facts factsOf(const Statement &statement);
 
 private:
   void combine(const Statement &statement, const Piece &a, const Piece &b,
@@ -49,7 +50,6 @@ private:
   Pieces derivePieces(const Statement &statement);
   Pieces piecesOf(const Statement &stored);
   Facts compare(const Statement &test);
-  Facts factsOf(const Statement &statement);
   Facts derive(const Statement &statement);
   Facts fold(const Statement &statement);
   std::optional<Scalar> absorbed(const Statement &statement, unsigned side,
@@ -351,4 +351,42 @@ void luminal::narrowLoops(LoopNest &nest) {
   for (Loop &loop : llvm::drop_begin(nest.loops))
     if (loop.is(Mapping::Serial))
       loop.live = narrow(nest, loop);
+}
+
+/// Decides each test of indices that has one result in most of the steps that
+/// run, as long as those steps stay the most.
+static void decideTests(const LoopNest &nest, Loop &loop) {
+  Narrower narrower(loop);
+  Steps steps(loop);
+  StepRange runs = loop.live.value_or(steps.all()), clear = steps.all();
+  for (const Statement &test : nest.statements) {
+    if (test.kind != Kind::Compute || test.operands.size() != 2 ||
+        !elementType(test.op->getResult(0)).isInteger(1) ||
+        elementType(test.op->getOperand(0)).isInteger(1) ||
+        !narrower.contains(test.home) ||
+        !test.digits.depth(loop.digit.digit.axis))
+      continue;
+    for (const Fact &fact : narrower.factsOf(test)) {
+      std::array<StepRange, 2> outside = {
+          {{{0}, fact.live.begin}, {fact.live.end, {loop.steps}}}};
+      auto *side = llvm::find_if(outside, [&](const StepRange &range) {
+        StepRange both = overlap(clear, range);
+        return !isUnwieldy(both) &&
+               2 * steps.typicalCount(overlap(both, runs)) >
+                   steps.typicalCount(runs);
+      });
+      if (side == outside.end())
+        continue;
+      clear = overlap(clear, *side);
+      loop.clear = clear;
+      loop.decided.emplace_back(&test, fact.value.integer() != 0);
+      break;
+    }
+  }
+}
+
+void luminal::findClearSteps(LoopNest &nest) {
+  for (Loop &loop : llvm::drop_begin(nest.loops))
+    if (loop.live)
+      decideTests(nest, loop);
 }

@@ -8,6 +8,9 @@ namespace mlir::luminal {
 /// Bounds each serial loop to the steps at which it can change an accumulator.
 void narrowLoops(LoopNest &nest);
 
+/// Sets the `clear` steps of each narrowed loop that has many.
+void findClearSteps(LoopNest &nest);
+
 } // namespace mlir::luminal
 
 #endif

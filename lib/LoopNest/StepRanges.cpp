@@ -63,6 +63,24 @@ bool Steps::areAllIn(const StepRange &range) const {
   return rangeOf(range.begin).high <= 0 && rangeOf(range.end).low >= loop.steps;
 }
 
+static int64_t typicalValue(const Bound &bound) {
+  if (bound.parts.empty())
+    return bound.value
+        .substitute([](const Index::Part &part) -> Index {
+          return (part.range.high + 1) / 2;
+        })
+        .constant();
+  auto values = llvm::map_to_vector(bound.parts, typicalValue);
+  return bound.isLeast ? *llvm::min_element(values)
+                       : *llvm::max_element(values);
+}
+
+int64_t Steps::typicalCount(const StepRange &range) const {
+  return std::max<int64_t>(0,
+                           std::min(loop.steps, typicalValue(range.end)) -
+                               std::max<int64_t>(0, typicalValue(range.begin)));
+}
+
 /// A bound on `index` during one step, in the known variables.
 Index Steps::extreme(const Index &index, bool highest) const {
   Index bound = index.constant();

@@ -20,6 +20,8 @@ public:
   StepRange all() const { return {{0}, {loop.steps}}; }
   StepRange none() const { return {{loop.steps}, {0}}; }
   bool areAllIn(const StepRange &range) const;
+  /// How many there are in `range` when each outer loop is half way.
+  int64_t typicalCount(const StepRange &range) const;
   /// The steps at which `margin` may be 0 or more at some inner point.
   StepRange whereHolds(const Index &margin) const;
 

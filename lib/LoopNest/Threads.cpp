@@ -2,6 +2,8 @@
 
 #include "Luminal/LoopNest/LoopNest.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::luminal;
 
@@ -50,16 +52,28 @@ Index Threads::pointOf(const Loop &dealt, int64_t slot) const {
   return (thread + slot / dealt.run * count) * dealt.run + slot % dealt.run;
 }
 
+int64_t Threads::spanOf(const Loop &loop) const {
+  const ThreadDimension &along = dimensions[loop.digit.dimension()];
+  int64_t turns = loop.slots / loop.run;
+  return along.threads == along.lanes ? turns : std::gcd(turns, along.span);
+}
+
+Index Threads::startOf(const Loop &loop, int64_t turn) const {
+  unsigned dimension = loop.digit.dimension();
+  const ThreadDimension &along = dimensions[dimension];
+  int64_t span = spanOf(loop), inSpan = turn % span;
+  return ((subgroupAlong(dimension) * span + inSpan) * along.lanes +
+          (turn - inSpan) * along.threads) *
+         loop.run;
+}
+
 Index Threads::stepOf(const Loop &loop, int64_t slot) const {
   if (loop.is(Mapping::Dealt))
     return pointOf(loop, slot).floorDiv(loop.below).mod(loop.size);
   if (!loop.digit.isOnThreads())
     return slot;
-  unsigned dimension = loop.digit.dimension();
-  const ThreadDimension &along = dimensions[dimension];
-  Index thread = subgroupAlong(dimension) * along.lanes + laneAlong(dimension);
-  return (thread + slot / loop.run * along.threads) * loop.run +
-         slot % loop.run;
+  return startOf(loop, slot / loop.run) +
+         laneAlong(loop.digit.dimension()) * loop.run + slot % loop.run;
 }
 
 Index Threads::replicaOf(const Statement &write) const {
@@ -95,8 +109,7 @@ luminal::findMatrixLoops(const Statement &accumulate) {
     std::swap(found.left, found.right);
   auto isOperand = [](const Statement &read, const Loop &own,
                       const Loop &other) {
-    return read.kind == Statement::Kind::Read && read.buffer->isShared() &&
-           read.buffer->element.isF16() && read.variesAlong(own) &&
+    return read.kind == Statement::Kind::Read && read.variesAlong(own) &&
            !read.variesAlong(other);
   };
   if (!isOperand(*found.left, *found.rows, *found.columns) ||

@@ -48,6 +48,8 @@ struct Buffer {
   const Statement *seed = nullptr;
 
   bool isShared() const { return memory == Memory::Shared; }
+  /// Whether the threads copy it ahead of the step that reads it.
+  bool isAhead() const { return stages > 1 && !isBulk; }
   /// How far one step of the digit at `position` moves.
   int64_t stride(size_t position) const;
   int64_t size() const { return shape.empty() ? 1 : shape[0] * stride(0); }

@@ -35,6 +35,10 @@ public:
 
   /// Where a thread's `slot` lies among all the points of a dealt tile.
   Index pointOf(const Loop &dealt, int64_t slot) const;
+  /// How many turns of a loop on threads a subgroup takes in a row.
+  int64_t spanOf(const Loop &loop) const;
+  /// The first step of a subgroup's `turn` of such a loop.
+  Index startOf(const Loop &loop, int64_t turn) const;
   /// The step that a thread takes at its `slot` of a flat loop.
   Index stepOf(const Loop &loop, int64_t slot) const;
   /// Zero in exactly one of the threads that have the same value to write.
@@ -47,7 +51,7 @@ public:
 /// The loops of the two digits in the tile of a product on the matrix unit.
 struct MatrixLoops {
   const Loop *rows, *columns;
-  /// The reads from shared memory that vary along them.
+  /// The reads of the stored factors that vary along them.
   const Statement *left, *right;
 };
 /// Nothing if `accumulate` is not of that form.
