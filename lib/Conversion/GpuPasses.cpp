@@ -1,12 +1,17 @@
-// The passes from scheduled kernels to the gpu dialect, and on to SPIR-V.
+// The passes from scheduled kernels to the gpu dialect, and on to SPIR-V, NVVM
+// and ROCDL.
 
+#include "Luminal/Conversion/GpuToLlvm.h"
 #include "Luminal/Conversion/GpuToSpirv.h"
 #include "Luminal/Conversion/LuminalToGpu.h"
 #include "Luminal/Conversion/Passes.h"
+#include "Luminal/Dialect/TargetKind.h"
 
 namespace mlir::luminal {
 #define GEN_PASS_DEF_CONVERTLUMINALTOGPU
 #define GEN_PASS_DEF_CONVERTLUMINALGPUTOSPIRV
+#define GEN_PASS_DEF_CONVERTLUMINALGPUTONVVM
+#define GEN_PASS_DEF_CONVERTLUMINALGPUTOROCDL
 #include "Luminal/Conversion/Passes.h.inc"
 } // namespace mlir::luminal
 
@@ -20,6 +25,18 @@ static FailureOr<Target> lookUpGpu(StringRef name, Location loc) {
   if (!target->gpu)
     return emitError(loc) << "target '" << name << "' is no GPU";
   return std::move(*target);
+}
+
+static FailureOr<Target> lookUpGpu(StringRef name, TargetKind kind,
+                                   Location loc) {
+  FailureOr<Target> target = lookUpGpu(name, loc);
+  if (failed(target) || kindOf(*target) == kind)
+    return target;
+  constexpr std::array<StringLiteral, 4> kDialects = {"", "spirv", "nvvm",
+                                                      "rocdl"};
+  return emitError(loc) << "target '" << name << "' takes "
+                        << kDialects[llvm::to_underlying(kindOf(*target))]
+                        << ", not " << kDialects[llvm::to_underlying(kind)];
 }
 
 namespace {
@@ -58,12 +75,39 @@ struct ConvertLuminalGpuToSpirvPass
     OwningOpRef<ModuleOp> copy = ModuleOp::create(module.getLoc());
     for (auto kernels : module.getOps<gpu::GPUModuleOp>())
       copy->push_back(kernels.clone());
-    FailureOr<Target> gpu = lookUpGpu(target, module.getLoc());
+    FailureOr<Target> gpu =
+        lookUpGpu(target, TargetKind::Spirv, module.getLoc());
     if (failed(gpu) || failed(convertGpuToSpirv(*copy, *gpu)))
       return signalPassFailure();
     module.getBody()->getOperations().splice(module.getBody()->end(),
                                              copy->getBody()->getOperations());
   }
+};
+
+template <typename Base, TargetKind kind>
+struct GpuToLlvmPass : LoadingPass<Base, loadGpuLlvmDialects> {
+  using LoadingPass<Base, loadGpuLlvmDialects>::LoadingPass;
+
+  void runOnOperation() override {
+    ModuleOp module = this->getOperation();
+    FailureOr<Target> gpu = lookUpGpu(this->target, kind, module.getLoc());
+    if (failed(gpu) || failed(convertGpuToLlvm(module, *gpu)))
+      this->signalPassFailure();
+  }
+};
+
+struct ConvertLuminalGpuToNvvmPass
+    : GpuToLlvmPass<mlir::luminal::impl::ConvertLuminalGpuToNvvmBase<
+                        ConvertLuminalGpuToNvvmPass>,
+                    TargetKind::Cuda> {
+  using GpuToLlvmPass::GpuToLlvmPass;
+};
+
+struct ConvertLuminalGpuToRocdlPass
+    : GpuToLlvmPass<mlir::luminal::impl::ConvertLuminalGpuToRocdlBase<
+                        ConvertLuminalGpuToRocdlPass>,
+                    TargetKind::Rocm> {
+  using GpuToLlvmPass::GpuToLlvmPass;
 };
 
 } // namespace

@@ -4,6 +4,8 @@
 
 #include "EntryPoints.h"
 #include "Luminal/Dialect/HostTensors.h"
+#include "Luminal/Dialect/TargetKind.h"
+#include "TensorMapEncoding.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -35,8 +37,15 @@ FailureOr<GpuKernel> mlir::luminal::appendGpuKernel(ModuleOp module,
   return lowerKernelToGpu(b, kernel, name, target);
 }
 
-static void emitLaunch(const GpuKernel &kernel, OpBuilder &b, Location loc,
-                       ValueRange operands) {
+static void emitLaunch(const GpuKernel &kernel, TargetKind kind, OpBuilder &b,
+                       Location loc, SmallVector<Value> operands) {
+  for (const runtime::TensorMap &map : kernel.maps)
+    operands.push_back(
+        encodeTensorMap(b, loc, kernel.function->getParentOfType<ModuleOp>(),
+                        map, operands[map.operand]));
+  Value sharedBytes;
+  if (kind != TargetKind::Spirv)
+    sharedBytes = arith::ConstantIntOp::create(b, loc, kernel.sharedBytes, 32);
   auto sizes = [&](std::array<int64_t, 3> along) {
     auto index = [&](int64_t size) -> Value {
       return arith::ConstantIndexOp::create(b, loc, size);
@@ -46,7 +55,7 @@ static void emitLaunch(const GpuKernel &kernel, OpBuilder &b, Location loc,
   gpu::KernelDim3 groups = sizes(kernel.groups);
   gpu::KernelDim3 threads = sizes({kernel.threads, 1, 1});
   gpu::LaunchFuncOp::create(b, loc, kernel.function, groups, threads,
-                            /*dynamicSharedMemorySize=*/nullptr, operands);
+                            sharedBytes, operands);
 }
 
 LogicalResult mlir::luminal::convertToGpu(ModuleOp module,
@@ -57,7 +66,8 @@ LogicalResult mlir::luminal::convertToGpu(ModuleOp module,
         appendGpuKernel(output, kernel, name, target);
     if (failed(lowered))
       return failure();
-    return Launcher{.emit = std::bind_front(emitLaunch, *lowered),
+    return Launcher{.emit =
+                        std::bind_front(emitLaunch, *lowered, kindOf(target)),
                     .alignment = target.vectorBytes};
   };
   if (failed(convertToEntryPoints(module, lower)))

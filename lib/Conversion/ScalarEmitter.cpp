@@ -2,6 +2,7 @@
 
 #include "ScalarEmitterLanes.h"
 
+#include "Luminal/Dialect/Target.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -33,10 +34,26 @@ Type luminal::storageType(Type element) {
   return element.isF16() ? element : computeType(element);
 }
 
+static Arithmetic arithmeticOf(const Gpu *gpu) {
+  if (!gpu)
+    return Arithmetic::Cpu;
+  return gpu->exactArithmetic ? Arithmetic::ExactGpu : Arithmetic::Vulkan;
+}
+
+/// On an exact GPU, the `element` that `x` was widened from, if there is one.
+static std::optional<Lanes> beforeWidening(Type element, Lanes x) {
+  auto extend = Value(x).getDefiningOp<arith::ExtFOp>();
+  if (!x.isOnExactGpu() || !extend || extend.getIn().getType() != element)
+    return std::nullopt;
+  return x.holding(extend.getIn());
+}
+
 static Lanes roundTo(Type element, Lanes x) {
-  if (element.isF16() && x.isOnGpu())
+  if (beforeWidening(element, x))
+    return x;
+  if (element.isF16() && x.isOnVulkan())
     return roundToHalfOnGpu(x);
-  if (element.isF16())
+  if (element.isF16() || (element.isBF16() && x.isOnExactGpu()))
     return x.to<arith::TruncFOp>(element).to<arith::ExtFOp>(x.element());
   if (!element.isBF16())
     return x;
@@ -50,6 +67,8 @@ static Lanes loadAs(Type element, Lanes stored) {
   Type type = computeType(element);
   if (isBool(element))
     return stored.isNonZero();
+  if (element.isBF16() && stored.isOnExactGpu())
+    return stored.bitcast(element).to<arith::ExtFOp>(type);
   if (element.isBF16())
     return (stored.to<arith::ExtUIOp>(stored.builder().getI32Type()) << 16)
         .bitcast(type);
@@ -58,6 +77,8 @@ static Lanes loadAs(Type element, Lanes stored) {
 
 static Lanes storeAs(Type element, Lanes x) {
   Type type = storageType(element);
+  if (std::optional<Lanes> narrow = beforeWidening(element, x))
+    return narrow->bitcast(type);
   if (isBool(element))
     return x.to<arith::ExtUIOp>(type);
   if (element.isBF16())
@@ -75,8 +96,8 @@ static Lanes dropBitsToOdd(Lanes x, unsigned count) {
 /// f64 as f32, with the last bit set if any was lost. Rounding that to a narrow
 /// float is then the same as rounding once.
 static Lanes truncateToOdd(Lanes x) {
-  // A GPU's driver may drop a conversion and its inverse.
-  if (x.isOnGpu())
+  // A Vulkan driver may drop a conversion and its inverse.
+  if (x.isOnVulkan())
     return dropBitsToOdd(x.bits(), 52 - 23)
         .bitcast(x.element())
         .to<arith::TruncFOp>(x.builder().getF32Type());
@@ -169,7 +190,7 @@ static Lanes divideIntegers(Type element, Lanes x, Lanes y, bool remainder) {
         traps | (y.equals(-1) & x.equals(APInt::getSignedMinValue(x.width())));
   y = y.unless(traps, 1);
   // Vulkan has no remainder of negative numbers.
-  if (remainder && isSigned(element) && x.isOnGpu())
+  if (remainder && isSigned(element) && x.isOnVulkan())
     return (x - x.with<arith::DivSIOp>(y) * y).unless(byZero, x);
   if (remainder)
     return (isSigned(element) ? x.with<arith::RemSIOp>(y)
@@ -194,6 +215,9 @@ static Lanes shift(Function direction, Type element, Lanes x, Lanes count) {
 /// On x86 three instructions, of which two depend on `x`; one if either operand
 /// is a constant.
 static Lanes extreme(Function which, Type element, Lanes x, Lanes y) {
+  if (x.hasExtremes())
+    return which == Function::Max ? x.with<arith::MaximumFOp>(y)
+                                  : x.with<arith::MinimumFOp>(y);
   if (matchPattern(x, m_Constant()))
     std::swap(x, y);
   Lanes loses = which == Function::Max ? lessThan(element, x, y)
@@ -322,7 +346,7 @@ Value ScalarEmitter::constant(TypedAttr value) {
 Value ScalarEmitter::pointwise(Operation *op, ValueRange operands) {
   SmallVector<Lanes, 3> all;
   for (Value operand : operands)
-    all.emplace_back(b, loc, operand, gpu != nullptr);
+    all.emplace_back(b, loc, operand, arithmeticOf(gpu));
   Lanes x = all.front(), y = all.back();
   Type from = elementType(op->getOperands().back());
   Type to = elementType(op->getResult(0));
@@ -331,6 +355,8 @@ Value ScalarEmitter::pointwise(Operation *op, ValueRange operands) {
   if (gpu && x.isFloat()) {
     if (std::optional<Lanes> exact = emitExactOnGpu(op, x, y))
       return *exact;
+    if (std::optional<Lanes> lean = emitLeanOnGpu(op, x, y))
+      return roundTo(to, *lean);
     if (std::optional<Lanes> inexact = emitInexactOnGpu(op, x, y))
       return roundTo(to, *inexact);
   }
@@ -359,18 +385,18 @@ Value ScalarEmitter::add(Type, Value lhs, Value rhs) {
 }
 
 Value ScalarEmitter::max(Type element, Value lhs, Value rhs) {
-  Lanes x(b, loc, lhs, gpu != nullptr);
+  Lanes x(b, loc, lhs, arithmeticOf(gpu));
   return extreme(Function::Max, element, x, x.holding(rhs));
 }
 
 Value ScalarEmitter::round(Type element, Value value) {
-  return roundTo(element, {b, loc, value, gpu != nullptr});
+  return roundTo(element, {b, loc, value, arithmeticOf(gpu)});
 }
 
 Value ScalarEmitter::fromStorage(Type element, Value stored) {
-  return loadAs(element, {b, loc, stored});
+  return loadAs(element, {b, loc, stored, arithmeticOf(gpu)});
 }
 
 Value ScalarEmitter::toStorage(Type element, Value value) {
-  return storeAs(element, {b, loc, value});
+  return storeAs(element, {b, loc, value, arithmeticOf(gpu)});
 }

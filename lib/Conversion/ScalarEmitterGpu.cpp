@@ -95,6 +95,8 @@ static Lanes roundAway(Lanes x) {
 /// A quotient that its type holds is exact: a step of Newton's method is kept
 /// where multiplying confirms it.
 static Lanes divide(Lanes x, Lanes y) {
+  if (x.isOnExactGpu())
+    return x / y;
   Lanes huge = absolute(y) > std::ldexp(1, Format(y).bias - 2);
   Lanes factor = y.like(1).unless(huge, 0.25);
   x = x * factor;
@@ -109,6 +111,8 @@ static Lanes divide(Lanes x, Lanes y) {
 /// A root that its type holds is exact, in the same way.
 static Lanes squareRoot(Lanes x) {
   Lanes root = x.apply<math::SqrtOp>();
+  if (x.isOnExactGpu())
+    return root;
   Lanes better = mulAdd(mulAdd(-root, root, x), x.like(0.5) / root, root);
   return root.unless((better * better).equals(x), better)
       .unless(x.equals(0) | x.compare(CmpFPredicate::UEQ, kInfinity), x)
@@ -388,6 +392,20 @@ static Angle reduceAngle(Lanes x) {
 /// The odd function whose value at |x| is `y`.
 static Lanes odd(Lanes y, Lanes x) { return y.unless(hasSignBit(x), -y); }
 
+/// sin(|x| + quarters * pi / 2). The long reduction is rarely needed.
+static Lanes sineOfMagnitude(Lanes x, int quarters) {
+  if (!x.isOnExactGpu() || Format(x).isDouble)
+    return reduceAngle(x).sineAfter(quarters);
+  return x.make<scf::IfOp>(
+      Value(absolute(x) > 0x1p20),
+      [&](OpBuilder &b, Location loc) {
+        scf::YieldOp::create(b, loc, Value(reduceAngle(x).sineAfter(quarters)));
+      },
+      [&](OpBuilder &b, Location loc) {
+        scf::YieldOp::create(b, loc, Value(shiftedSine(absolute(x), quarters)));
+      });
+}
+
 static Lanes tangent(Lanes x) {
   Angle angle = reduceAngle(x);
   return odd(angle.sineAfter(0) / angle.sineAfter(1), x);
@@ -437,7 +455,8 @@ std::optional<Lanes> luminal::emitExactOnGpu(Operation *op, Lanes x, Lanes y) {
   if (isa<ModOp>(op))
     return remainder(x, y);
   auto call = dyn_cast<CallOp>(op);
-  return call ? exactCall(call.getCallee(), x, y) : std::nullopt;
+  return call && x.isOnVulkan() ? exactCall(call.getCallee(), x, y)
+                                : std::nullopt;
 }
 
 static std::optional<Lanes> inexactCall(Function callee, Lanes x, Lanes y) {
@@ -457,7 +476,7 @@ static std::optional<Lanes> inexactCall(Function callee, Lanes x, Lanes y) {
   case Function::Rsqrt:
     return x.like(1) / squareRoot(x);
   case Function::Cos:
-    return reduceAngle(x).sineAfter(1);
+    return sineOfMagnitude(x, 1);
   case Function::Tan:
     return tangent(x);
   case Function::Tanh:
@@ -478,7 +497,7 @@ std::optional<Lanes> luminal::emitInexactOnGpu(Operation *op, Lanes x,
   return TypeSwitch<Operation *, std::optional<Lanes>>(op)
       .Case([&](Exp2Op) { return exponential2(x); })
       .Case([&](Log2Op) { return logarithm2(x); })
-      .Case([&](SinOp) { return odd(reduceAngle(x).sineAfter(0), x); })
+      .Case([&](SinOp) { return odd(sineOfMagnitude(x, 0), x); })
       .Case([&](SqrtOp) { return squareRoot(x); })
       .Case([&](CallOp call) { return inexactCall(call.getCallee(), x, y); })
       .Default(std::nullopt);

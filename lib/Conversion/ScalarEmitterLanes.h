@@ -10,18 +10,27 @@
 
 namespace mlir::luminal {
 
+/// What the code may rely on. An exact GPU follows IEEE 754 as a CPU does, but
+/// has no library.
+enum class Arithmetic : uint8_t { Cpu, Vulkan, ExactGpu };
+
 /// A scalar or a vector, with the builder that operations on it use. A number
 /// in a formula takes the type of the value beside it. Integers are signed, and
 /// comparisons of floats are false for NaN.
 class Lanes {
 public:
-  Lanes(OpBuilder &builder, Location loc, Value value, bool onGpu = false)
-      : b(&builder), loc(loc), value(value), onGpu(onGpu) {}
+  Lanes(OpBuilder &builder, Location loc, Value value,
+        Arithmetic arithmetic = Arithmetic::Cpu)
+      : b(&builder), loc(loc), value(value), arithmetic(arithmetic) {}
   operator Value() const { return value; }
   OpBuilder &builder() const { return *b; }
-  bool isOnGpu() const { return onGpu; }
+  bool isOnGpu() const { return arithmetic != Arithmetic::Cpu; }
+  bool isOnVulkan() const { return arithmetic == Arithmetic::Vulkan; }
+  bool isOnExactGpu() const { return arithmetic == Arithmetic::ExactGpu; }
+  /// Whether `max` and `min` that keep a NaN may be one instruction each.
+  bool hasExtremes() const { return isOnExactGpu() && element().isF32(); }
   /// Another value of the same kernel.
-  Lanes holding(Value other) const { return {*b, loc, other, onGpu}; }
+  Lanes holding(Value other) const { return {*b, loc, other, arithmetic}; }
 
   Type element() const { return getElementTypeOrSelf(value); }
   unsigned width() const { return element().getIntOrFloatBitWidth(); }
@@ -112,14 +121,16 @@ public:
   Lanes unless(Lanes condition, const auto &other) const {
     return make<arith::SelectOp>(Value(condition), Value(like(other)), value);
   }
-  /// These keep a NaN and ignore a NaN bound, as one x86 instruction does.
+  /// These keep a NaN, as one x86 instruction does. The bound is no NaN.
   Lanes atLeast(auto bound) const {
     Lanes low = like(bound);
-    return unless(*this < low, low);
+    return hasExtremes() ? with<arith::MaximumFOp>(low)
+                         : unless(*this < low, low);
   }
   Lanes atMost(auto bound) const {
     Lanes high = like(bound);
-    return unless(high < *this, high);
+    return hasExtremes() ? with<arith::MinimumFOp>(high)
+                         : unless(high < *this, high);
   }
 
 private:
@@ -131,7 +142,7 @@ private:
   OpBuilder *b;
   Location loc;
   Value value;
-  bool onGpu;
+  Arithmetic arithmetic;
 };
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -141,6 +152,11 @@ Lanes mulAdd(Lanes x, auto factor, auto addend) {
   Value y = x.like(factor), z = x.like(addend);
   return x.make<math::FmaOp>(Value(x), y, z);
 }
+/// x / y, which on an exact GPU may be 2 ulp off in f32, and takes a subnormal
+/// y or 1 / y for zero.
+Lanes roughQuotient(Lanes x, Lanes y);
+/// sin(x + quarters * pi / 2) for an f32 in [0, 2^20], if `math.fma` fuses.
+Lanes shiftedSine(Lanes x, int quarters);
 /// The coefficients start with the constant.
 Lanes polynomial(Lanes x, ArrayRef<double> coefficients);
 /// `logarithm` where x is positive and finite, and the limits elsewhere.
@@ -163,6 +179,8 @@ Lanes emitErf(Lanes x);
 /// second function are still to be rounded to a narrow float.
 std::optional<Lanes> emitExactOnGpu(Operation *op, Lanes x, Lanes y);
 std::optional<Lanes> emitInexactOnGpu(Operation *op, Lanes x, Lanes y);
+/// The same as the second, where an exact GPU has a shorter form still.
+std::optional<Lanes> emitLeanOnGpu(Operation *op, Lanes x, Lanes y);
 /// The nearest f16 to an f32, as an f32.
 Lanes roundToHalfOnGpu(Lanes x);
 

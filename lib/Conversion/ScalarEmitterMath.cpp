@@ -31,6 +31,12 @@ Lanes luminal::polynomial(Lanes x, ArrayRef<double> coefficients) {
   return sum;
 }
 
+Lanes luminal::roughQuotient(Lanes x, Lanes y) {
+  if (!x.isOnExactGpu() || isDouble(x))
+    return x / y;
+  return x.make<arith::DivFOp>(Value(x), Value(y), arith::FastMathFlags::afn);
+}
+
 static Lanes asFloat(Lanes bits) {
   return bits.bitcast(bits.builder().getF32Type());
 }
@@ -134,8 +140,7 @@ Lanes luminal::emitLog1p(Lanes x, Lanes (*logarithm)(Lanes)) {
   return (logarithm(sum) + lost.unless(lost.isNan(), 0)).unless(x.equals(0), x);
 }
 
-/// sin(x + quarters * pi / 2) for x in [0, 2^20].
-static Lanes shiftedSine(Lanes x, int quarters) {
+Lanes luminal::shiftedSine(Lanes x, int quarters) {
   Lanes rounded = mulAdd(x, 2 * std::numbers::inv_pi, kRounder + quarters);
   Lanes n = rounded - (kRounder + quarters), r = x;
   for (double partOfHalfPi : {0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50})
@@ -205,7 +210,7 @@ static Lanes sigmoidShape(Lanes x, double limit, ArrayRef<double> p,
                           ArrayRef<double> q) {
   Lanes square = (x * x).atMost(limit * limit);
   Lanes numerator = x * polynomial(square, p);
-  return (numerator / polynomial(square, q)).atLeast(-1).atMost(1);
+  return roughQuotient(numerator, polynomial(square, q)).atLeast(-1).atMost(1);
 }
 
 Lanes luminal::emitTanh(Lanes x) {

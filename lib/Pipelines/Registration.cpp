@@ -4,6 +4,7 @@
 #include "Luminal/Conversion/Passes.h"
 #include "Luminal/Dialect/Ops.h"
 #include "Luminal/Pipelines/Cpu.h"
+#include "Luminal/Pipelines/Gpu.h"
 #include "Luminal/Pipelines/Import.h"
 #include "Luminal/Pipelines/Spirv.h"
 #include "Luminal/Search/Passes.h"
@@ -20,6 +21,7 @@ void mlir::luminal::registerPasses() {
   registerSearchPasses();
   registerCpuPipeline();
   registerSpirvPipeline();
+  registerGpuPipelines();
   PassPipelineRegistration<>(
       "luminal-import", "Convert a frontend's module to canonical luminal ops",
       buildImportPipeline);

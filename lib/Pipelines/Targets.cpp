@@ -2,6 +2,7 @@
 
 #include "Luminal/Conversion/Passes.h"
 #include "Luminal/Pipelines/Cpu.h"
+#include "Luminal/Pipelines/Gpu.h"
 #include "Luminal/Pipelines/Import.h"
 #include "Luminal/Pipelines/Spirv.h"
 #include "Luminal/Target/CpuCode.h"
@@ -92,20 +93,44 @@ void mlir::luminal::buildSpirvPipeline(OpPassManager &passes,
   passes.addPass(createConvertLuminalGpuToSpirv({target}));
 }
 
-void mlir::luminal::registerCpuPipeline() {
+void mlir::luminal::buildNvvmPipeline(OpPassManager &passes,
+                                      const ProfilePassOptions &options) {
+  std::string target =
+      buildScheduling(passes, options, ConvertLuminalGpuToNvvmOptions().target);
+  passes.addPass(createConvertLuminalToGpu({target}));
+  passes.addPass(createConvertLuminalGpuToNvvm({target}));
+}
+
+void mlir::luminal::buildRocdlPipeline(OpPassManager &passes,
+                                       const ProfilePassOptions &options) {
+  std::string target = buildScheduling(
+      passes, options, ConvertLuminalGpuToRocdlOptions().target);
+  passes.addPass(createConvertLuminalToGpu({target}));
+  passes.addPass(createConvertLuminalGpuToRocdl({target}));
+}
+
+static void registerPipeline(StringRef name, StringRef kernels,
+                             void (*build)(OpPassManager &,
+                                           const ProfilePassOptions &)) {
   PassPipelineRegistration<PipelineOptions>(
-      "luminal-to-cpu",
-      "Compile a frontend's module to CPU kernels and their launch plan",
-      [](OpPassManager &passes, const PipelineOptions &options) {
-        buildCpuPipeline(passes, options.toPassOptions());
+      name,
+      ("Compile a frontend's module to " + kernels +
+       " kernels and their launch plan")
+          .str(),
+      [build](OpPassManager &passes, const PipelineOptions &options) {
+        build(passes, options.toPassOptions());
       });
 }
 
+void mlir::luminal::registerCpuPipeline() {
+  registerPipeline("luminal-to-cpu", "CPU", buildCpuPipeline);
+}
+
 void mlir::luminal::registerSpirvPipeline() {
-  PassPipelineRegistration<PipelineOptions>(
-      "luminal-to-spirv",
-      "Compile a frontend's module to SPIR-V kernels and their launch plan",
-      [](OpPassManager &passes, const PipelineOptions &options) {
-        buildSpirvPipeline(passes, options.toPassOptions());
-      });
+  registerPipeline("luminal-to-spirv", "SPIR-V", buildSpirvPipeline);
+}
+
+void mlir::luminal::registerGpuPipelines() {
+  registerPipeline("luminal-to-nvvm", "NVVM", buildNvvmPipeline);
+  registerPipeline("luminal-to-rocdl", "ROCDL", buildRocdlPipeline);
 }

@@ -39,6 +39,38 @@ void mlir::luminal::initializeBackend() {
   });
 }
 
+LogicalResult mlir::luminal::runLlvmPasses(llvm::Module &module,
+                                           const std::string &pipeline,
+                                           llvm::TargetMachine &machine,
+                                           Location loc) {
+  // The C interface spares this file the pass builder's heavy headers.
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  llvm::Error error = llvm::unwrap(
+      LLVMRunPasses(llvm::wrap(&module), pipeline.c_str(),
+                    reinterpret_cast<LLVMTargetMachineRef>(&machine), options));
+  LLVMDisposePassBuilderOptions(options);
+  if (error)
+    return emitError(loc, toString(std::move(error)));
+  return success();
+}
+
+FailureOr<std::string> mlir::luminal::generateCode(llvm::Module &module,
+                                                   llvm::TargetMachine &machine,
+                                                   llvm::CodeGenFileType type,
+                                                   Location loc) {
+  SmallString<0> code;
+  llvm::raw_svector_ostream out(code);
+  {
+    // Text is complete only when its printer is destroyed.
+    llvm::legacy::PassManager passes;
+    if (machine.addPassesToEmitFile(passes, out, nullptr, type))
+      return emitError(loc, "LLVM cannot write code for ")
+             << machine.getTargetTriple().str();
+    passes.run(module);
+  }
+  return std::string(code);
+}
+
 void mlir::luminal::loadCpuTargetDialects(MLIRContext &context) {
   DialectRegistry registry;
   registerCpuTargetDialects(registry);
@@ -155,30 +187,15 @@ public:
       function.addFnAttr("min-legal-vector-width", bits);
       normalizeAllocas(function);
     }
-    // The C interface spares this file the pass builder's heavy headers.
-    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    llvm::Error error = llvm::unwrap(LLVMRunPasses(
-        llvm::wrap(module.get()), kCleanup,
-        reinterpret_cast<LLVMTargetMachineRef>(machine.get()), options));
-    LLVMDisposePassBuilderOptions(options);
-    if (error)
-      return emitError(loc, toString(std::move(error)));
+    if (failed(runLlvmPasses(*module, kCleanup, *machine, loc)))
+      return failure();
     for (llvm::Function &function : *module)
       hideLoopStarts(function);
     return success();
   }
 
   FailureOr<std::string> generate(llvm::CodeGenFileType type) {
-    SmallString<0> code;
-    llvm::raw_svector_ostream out(code);
-    {
-      // Text is complete only when its printer is destroyed.
-      llvm::legacy::PassManager passes;
-      if (machine->addPassesToEmitFile(passes, out, nullptr, type))
-        return emitError(loc, "LLVM cannot write code for ") << target.triple;
-      passes.run(*module);
-    }
-    return std::string(code);
+    return generateCode(*module, *machine, type, loc);
   }
 
 private:

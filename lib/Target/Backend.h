@@ -5,11 +5,24 @@
 
 #include "Luminal/Dialect/Target.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/CodeGen.h"
+
+namespace llvm {
+class Module;
+class TargetMachine;
+} // namespace llvm
 
 namespace mlir::luminal {
 
 /// Makes LLVM's code generators available. It may be called many times.
 void initializeBackend();
+
+/// `pipeline` is written as for `opt`.
+LogicalResult runLlvmPasses(llvm::Module &module, const std::string &pipeline,
+                            llvm::TargetMachine &machine, Location loc);
+FailureOr<std::string> generateCode(llvm::Module &module,
+                                    llvm::TargetMachine &machine,
+                                    llvm::CodeGenFileType type, Location loc);
 
 /// Loads what the lowerings need, so that they can run on several threads.
 void loadCpuTargetDialects(MLIRContext &context);

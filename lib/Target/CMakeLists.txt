@@ -12,6 +12,9 @@ add_custom_command(OUTPUT ${output}
 target_sources(LuminalTarget PRIVATE ${output})
 set_source_files_properties(${output} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
+set_source_files_properties(GpuBackend.cpp PROPERTIES
+  COMPILE_DEFINITIONS LUMINAL_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
+
 # Without SPIRV-Cross everything works but --emit=msl.
 find_package(spirv_cross_c_shared CONFIG QUIET)
 if(spirv_cross_c_shared_FOUND)

@@ -2,6 +2,8 @@
 
 #include "Generator.h"
 #include "Luminal/Conversion/KernelKey.h"
+#include "Luminal/Conversion/LuminalToGpu.h"
+#include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Transforms/BufferPlan.h"
 #include "mlir/IR/Threading.h"
 
@@ -62,12 +64,37 @@ static FailureOr<runtime::Operand> declare(const PlannedBuffer &buffer,
   return runtime::Operand{Space::Constant, plan.constants.size() - 1, bytes};
 }
 
+OwningOpRef<ModuleOp>
+mlir::luminal::lowerPlanToGpu(const Executable &executable,
+                              const Target &target, Location loc) {
+  const runtime::Plan &plan = executable.plan;
+  std::vector<KernelOp> sources(plan.kernels.size());
+  for (auto [launch, kernel] :
+       llvm::zip(llvm::concat<const runtime::Launch>(plan.loadLaunches,
+                                                     plan.launches),
+                 llvm::concat<const KernelOp>(executable.launchedAtLoad,
+                                              executable.launched)))
+    sources[launch.kernel] = kernel;
+  OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
+  getOrCreateGpuModule(*module);
+  for (auto [source, kernel] : llvm::zip(sources, plan.kernels))
+    if (failed(appendGpuKernel(*module, source, kernel.name, target)))
+      return nullptr;
+  return module;
+}
+
+static std::unique_ptr<Generator> createGenerator(const Target &target) {
+  if (!target.gpu)
+    return createCpuGenerator(target);
+  return kindOf(target) == TargetKind::Spirv ? createSpirvGenerator(target)
+                                             : createPtxGenerator(target);
+}
+
 class Compiler::Impl {
 public:
   Impl(const Target &target, ObjectStore *store)
-      : generator(target.gpu ? createSpirvGenerator(target)
-                             : createCpuGenerator(target)),
-        store(store), salt(target.toJson() + buildId().str()) {}
+      : generator(createGenerator(target)), store(store),
+        salt(target.toJson() + buildId().str()) {}
 
   FailureOr<Executable> compile(const BufferPlan &source, Location loc) {
     if (!canLink)

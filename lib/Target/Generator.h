@@ -25,6 +25,12 @@ public:
 
 std::unique_ptr<Generator> createCpuGenerator(const Target &target);
 std::unique_ptr<Generator> createSpirvGenerator(const Target &target);
+std::unique_ptr<Generator> createPtxGenerator(const Target &target);
+
+/// One `gpu.module` with all the kernels of a plan, under their names. Null
+/// after an error.
+OwningOpRef<ModuleOp> lowerPlanToGpu(const Executable &executable,
+                                     const Target &target, Location loc);
 
 } // namespace mlir::luminal
 

@@ -14,7 +14,7 @@ namespace mlir::luminal {
 struct KernelObject {
   /// The sizes that a launch needs, in the order that its generator chose.
   std::array<int64_t, 6> launch = {};
-  /// An object file, or a SPIR-V module.
+  /// An object file, a SPIR-V module or PTX.
   std::string code;
 
   std::string serialize(llvm::StringRef key) const;

@@ -40,6 +40,29 @@ static json::Object describe(const runtime::TensorType &type) {
   return json::Object{{"type", type.toString()}, {"bytes", type.bytes()}};
 }
 
+static json::Object describe(const runtime::SpirvKernel &code) {
+  return json::Object{{"groups", json::Array(code.groups)},
+                      {"threads", code.threads},
+                      {"subgroup_size", code.subgroupSize},
+                      {"shared_bytes", code.sharedBytes}};
+}
+
+static json::Object describe(const runtime::CudaKernel &code) {
+  json::Array maps;
+  for (const runtime::TensorMap &map : code.maps)
+    maps.push_back(json::Object{{"operand", map.operand},
+                                {"offset", map.offset},
+                                {"element_bytes", map.elementBytes},
+                                {"sizes", map.sizes},
+                                {"strides", map.strides},
+                                {"box", map.box},
+                                {"swizzle_bytes", map.swizzleBytes}});
+  return json::Object{{"groups", json::Array(code.groups)},
+                      {"threads", code.threads},
+                      {"shared_bytes", code.sharedBytes},
+                      {"tensor_maps", std::move(maps)}};
+}
+
 namespace {
 
 /// The copies and dispatches of a list of launches.
@@ -133,7 +156,8 @@ static json::Object describe(const runtime::Constant &constant,
 
 LaunchPlan mlir::luminal::describeLaunchPlan(func::FuncOp function,
                                              const Executable &executable,
-                                             ArrayRef<std::string> functions) {
+                                             ArrayRef<std::string> functions,
+                                             TargetKind kind) {
   const runtime::Plan &plan = executable.plan;
   LaunchPlan result;
   json::Array inputs, results, constants, kernels;
@@ -148,13 +172,13 @@ LaunchPlan mlir::luminal::describeLaunchPlan(func::FuncOp function,
     constants.push_back(
         describe(constant, function, executable.parameters, result.constants));
   for (auto [kernel, name] : llvm::zip(plan.kernels, functions)) {
-    const auto &code =
-        *static_cast<const runtime::SpirvKernel *>(kernel.code.get());
-    kernels.push_back(json::Object{{"function", name},
-                                   {"groups", json::Array(code.groups)},
-                                   {"threads", code.threads},
-                                   {"subgroup_size", code.subgroupSize},
-                                   {"shared_bytes", code.sharedBytes}});
+    const void *code = kernel.code.get();
+    json::Object object =
+        kind == TargetKind::Spirv
+            ? describe(*static_cast<const runtime::SpirvKernel *>(code))
+            : describe(*static_cast<const runtime::CudaKernel *>(code));
+    object["function"] = name;
+    kernels.push_back(std::move(object));
   }
   size_t arenaBytes = plan.arenaBytes;
   json::Array load =

@@ -72,19 +72,9 @@ mlir::luminal::createSpirvGenerator(const Target &target) {
 FailureOr<std::string>
 mlir::luminal::emitSpirvLibrary(const Executable &executable,
                                 const Target &target, Location loc) {
-  const runtime::Plan &plan = executable.plan;
-  std::vector<KernelOp> sources(plan.kernels.size());
-  for (auto [launch, kernel] :
-       llvm::zip(llvm::concat<const runtime::Launch>(plan.loadLaunches,
-                                                     plan.launches),
-                 llvm::concat<const KernelOp>(executable.launchedAtLoad,
-                                              executable.launched)))
-    sources[launch.kernel] = kernel;
   SpirvGenerator(target).loadDialects(*loc.getContext());
-  OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
-  getOrCreateGpuModule(*module);
-  for (auto [source, kernel] : llvm::zip(sources, plan.kernels))
-    if (failed(appendGpuKernel(*module, source, kernel.name, target)))
-      return failure();
+  OwningOpRef<ModuleOp> module = lowerPlanToGpu(executable, target, loc);
+  if (!module)
+    return failure();
   return emitBytes(*module, target);
 }

@@ -23,8 +23,32 @@ double peakOperationsPerSecond(const Target &target) {
 }
 
 double peakMatrixOperationsPerSecond(const Target &target) {
-  return 2e9 * target.gigahertz * target.gpu->matrixProductsPerCycle *
+  return 2e9 * target.gigahertz *
+         std::max(target.gpu->matrixProductsPerCycle,
+                  target.gpu->groupMatrixProductsPerCycle) *
          static_cast<double>(target.cores);
+}
+
+/// The words that say how `op` uses a GPU, each after a space.
+std::string gpuWords(Operation *op) {
+  std::string text;
+  auto add = [&](bool isSet, const Twine &word) {
+    if (isSet)
+      text += (" " + word).str();
+  };
+  if (auto kernel = dyn_cast<KernelOp>(op)) {
+    add(kernel.getGroupMatrix(), "group_matrix");
+    add(kernel.getPrefetched(), "prefetched");
+    add(kernel.getPersistent(), "persistent");
+  } else if (auto tile = dyn_cast<ContiguousOp>(op)) {
+    add(tile.getSwizzled(), "swizzled");
+    add(tile.getStages().has_value(),
+        "stages " + Twine(tile.getStages().value_or(0)));
+    add(tile.getBulk(), "bulk");
+  } else if (auto store = dyn_cast<StoreOp>(op)) {
+    add(store.getStaged(), "staged");
+  }
+  return text;
 }
 
 bool usesMatrixUnit(KernelOp kernel) {
@@ -80,6 +104,8 @@ KernelExplanation describe(KernelOp kernel,
         llvm::formatv("{0}x{1}x{2} in a workgroup, {3}x{4}x{5} in a subgroup",
                       x.threads, y.threads, z.threads, x.lanes, y.lanes,
                       z.lanes));
+    if (std::string words = gpuWords(kernel); !words.empty())
+      result.facts.back().second += "," + words;
   }
   for (Operation &op : *kernel.getBody()) {
     std::string knobs;
@@ -93,7 +119,8 @@ KernelExplanation describe(KernelOp kernel,
     }
     if (!knobs.empty())
       result.facts.emplace_back(
-          "loops", printable(op.getName().stripDialect().str() + knobs));
+          "loops",
+          printable(op.getName().stripDialect().str() + knobs + gpuWords(&op)));
   }
   result.steps = stepsOf(kernel, numbers);
   for (Step &step : result.steps) {

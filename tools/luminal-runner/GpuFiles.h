@@ -13,7 +13,10 @@ struct GpuFiles {
   std::string code, plan, constants;
 };
 
-/// `format` is SPIR-V or MSL.
+/// Refuses before the search what could not be written after it.
+LogicalResult checkFormat(Emit format, const Target &target);
+
+/// `format` suits `target`, and is not MLIR.
 FailureOr<GpuFiles> generateGpuFiles(func::FuncOp function,
                                      const Target &target, Emit format);
 

@@ -76,7 +76,7 @@ const Option kOptions[] = {
     {"--tf32", "", &Options::tf32,
      "let tensor cores round f32 factors to 11 bits"},
     {"--emit", "FORMAT", &Options::emit,
-     "write mlir, llvm, asm, spirv or msl; run nothing"},
+     "only write mlir, llvm, asm, ptx, hsaco, spirv or msl"},
     {"-o", "PATH", &Options::outputPath,
      "where --emit and --print-target write"},
     {"--print-target", "", &Options::printTarget,
@@ -140,11 +140,14 @@ struct Assignment {
                          .Case("asm", Emit::Assembly)
                          .Case("spirv", Emit::SPIRV)
                          .Case("msl", Emit::MSL)
+                         .Case("ptx", Emit::PTX)
+                         .Case("hsaco", Emit::HSACO)
                          .Default(std::nullopt);
     if (options.*field)
       return success();
-    return fail("--emit=" + value +
-                " is not available: use mlir, llvm, asm, spirv or msl");
+    return fail(
+        "--emit=" + value +
+        " is not available: use mlir, llvm, asm, ptx, hsaco, spirv or msl");
   }
 };
 
@@ -182,6 +185,22 @@ LogicalResult takeOption(ArrayRef<const char *> &arguments, Options &options) {
       return fail(name + " needs a value");
   }
   return std::visit(Assignment{options, name, value}, (*option)->field);
+}
+
+/// Empty for a format that a CPU has.
+StringRef usualTarget(Emit format) {
+  switch (format) {
+  case Emit::SPIRV:
+    return "vulkan";
+  case Emit::MSL:
+    return "metal";
+  case Emit::PTX:
+    return "cuda";
+  case Emit::HSACO:
+    return "rocm";
+  default:
+    return "";
+  }
 }
 
 LogicalResult checkCombination(const Options &o) {
@@ -229,8 +248,8 @@ FailureOr<Options> parseOptions(ArrayRef<const char *> arguments) {
   }
   if (!options.outputPath.empty() && !options.emit && !options.printTarget)
     options.emit = Emit::MLIR;
-  if (options.emitsForGpu() && options.target.empty() && options.device.empty())
-    options.target = options.emit == Emit::MSL ? "metal" : "vulkan";
+  if (options.emit && options.target.empty() && options.device.empty())
+    options.target = usualTarget(*options.emit);
   if (options.outputPath == "-")
     options.outputPath.clear();
   if (options.noCache)

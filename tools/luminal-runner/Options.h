@@ -39,7 +39,7 @@ struct Options {
   bool printTarget = false;
 
   bool describesKernels() const { return explain || !htmlReport.empty(); }
-  bool emitsForGpu() const { return emit == Emit::SPIRV || emit == Emit::MSL; }
+
   bool usesReference() const { return device == "reference"; }
 };
 

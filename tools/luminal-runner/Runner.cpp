@@ -46,20 +46,6 @@ int64_t usableThreads(const Options &options) {
   return options.threads ? std::min(options.threads, cpus) : cpus;
 }
 
-/// Refuses before the search what could not be written after it.
-LogicalResult checkFormat(const Options &options, const Target &target) {
-  if (!options.emit || options.emit == Emit::MLIR)
-    return success();
-  if (options.emitsForGpu() != target.gpu.has_value())
-    return fail("'" + target.name + "' is a " +
-                (target.gpu ? "GPU: use --emit=spirv, msl or mlir"
-                            : "CPU: use --emit=llvm, asm or mlir"));
-  if (options.emit == Emit::MSL)
-    if (llvm::Error error = checkSuitsMetal(target))
-      return fail(toString(std::move(error)));
-  return success();
-}
-
 /// Code that runs here is scheduled for the threads that it will get.
 FailureOr<Placement> choosePlacement(const Options &options) {
   bool runs = !options.emit && !options.printTarget;
@@ -82,7 +68,7 @@ FailureOr<Placement> choosePlacement(const Options &options) {
     if (llvm::Error error = checkRunsOn(target, placement->device))
       return fail(toString(std::move(error)) +
                   "; --emit compiles without running");
-  if (failed(checkFormat(options, target)))
+  if (options.emit && failed(checkFormat(*options.emit, target)))
     return failure();
   return placement;
 }
@@ -233,7 +219,7 @@ private:
   }
 
   FailureOr<std::string> generateText() {
-    if (options.emitsForGpu())
+    if (search.target.gpu && options.emit != Emit::MLIR)
       return generateGpuCode();
     ModuleOp module = source.getModule();
     if (options.emit != Emit::MLIR)

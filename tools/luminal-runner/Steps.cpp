@@ -31,6 +31,12 @@ public:
       note(permit::kNarrow.name, permit::kNarrow.statement.str());
     if (kernel.getSharedLoops())
       note(permit::kShareLoops.name, permit::kShareLoops.statement.str());
+    if (kernel.getGroupMatrix())
+      note(permit::kGroupMatrix.name, permit::kGroupMatrix.statement.str());
+    if (kernel.getPrefetched())
+      note(permit::kPrefetch.name, permit::kPrefetch.statement.str());
+    if (kernel.getPersistent())
+      note(permit::kPersist.name, permit::kPersist.statement.str());
   }
 
   /// What each rule chose.
@@ -96,6 +102,18 @@ private:
       note(permit::kUnroll.name, steps + " in registers");
   }
 
+  void noteCopy(ContiguousOp tile) {
+    std::string value = spell(tile.getInput()).text;
+    if (tile.getSwizzled())
+      note(permit::kSwizzle.name, "permutes the rows of " + value);
+    if (std::optional<uint64_t> stages = tile.getStages())
+      note(permit::kPipeline.name,
+           "copies " + value + " in " +
+               countOf(static_cast<int64_t>(*stages), "stage"));
+    if (tile.getBulk())
+      note(permit::kBulk.name, "the copy engine fetches " + value);
+  }
+
   void noteOp(Operation *op) {
     // An attribute from elsewhere was never checked against the axes.
     for (NamedAttribute attribute : op->getAttrDictionary())
@@ -110,6 +128,10 @@ private:
                                           : *store.getMemory()),
            "keeps " + Notation().spell(store.getTileAttr()) + " of " +
                spell(store.getInput()).text);
+    if (auto tile = dyn_cast<ContiguousOp>(op))
+      noteCopy(tile);
+    if (auto store = dyn_cast<StoreOp>(op); store && store.getStaged())
+      note(permit::kRestage.name, permit::kRestage.statement.str());
     if (ReduceOp reduce{op}; reduce && reduce.getThrough())
       note(permit::kThrough.name,
            spell(op->getResult(0), 2).text + " has no accumulators");

@@ -34,9 +34,9 @@ def ConvertLuminalToVector
   ];
 }
 
-class Luminal_GpuPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+class Luminal_GpuPass<string name, string usual = "vulkan"> : Pass<name, "::mlir::ModuleOp"> {
   let options = [
-    Option<"target", "target", "std::string", "\"vulkan\"",
+    Option<"target", "target", "std::string", "\"" # usual # "\"",
            "A GPU's name, or @FILE">
   ];
 }
@@ -47,7 +47,8 @@ def ConvertLuminalToGpu : Luminal_GpuPass<"convert-luminal-to-gpu"> {
     Each distinct kernel becomes a `gpu.func` in the module `@kernels`. A
     function `@f` becomes the entry points of `convert-luminal-to-vector`, with
     a `gpu.launch_func` for each launch. A slice that does not start at a
-    multiple of 16 bytes is first copied into the arena.
+    multiple of 16 bytes is first copied into the arena. A tensor map comes from a
+    call of `cuTensorMapEncodeTiled`.
   }];
 }
 
@@ -58,5 +59,25 @@ def ConvertLuminalGpuToSpirv : Luminal_GpuPass<"convert-luminal-gpu-to-spirv"> {
     controls. Its entry point has the kernel's name, and argument n is the
     storage buffer at binding n of set 0. As in `convert-gpu-to-spirv`, the
     `gpu.module` stays for the launches to refer to.
+  }];
+}
+
+def ConvertLuminalGpuToNvvm
+    : Luminal_GpuPass<"convert-luminal-gpu-to-nvvm", "cuda:sm_80"> {
+  let summary = "Lowers the kernels of `convert-luminal-to-gpu` to NVVM";
+  let description = [{
+    Each kernel becomes an `llvm.func` that needs no libdevice. It takes a bare
+    pointer for each memref and each tensor map by value, and all its shared
+    memory is dynamic. Upstream's `nvvm-attach-target` and
+    `gpu-module-to-binary` can follow.
+  }];
+}
+
+def ConvertLuminalGpuToRocdl
+    : Luminal_GpuPass<"convert-luminal-gpu-to-rocdl", "rocm:gfx942"> {
+  let summary = "Lowers the kernels of `convert-luminal-to-gpu` to ROCDL";
+  let description = [{
+    As `convert-luminal-gpu-to-nvvm` does for NVIDIA. The kernels need none of
+    ROCm's device libraries.
   }];
 }

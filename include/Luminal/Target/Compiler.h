@@ -39,8 +39,8 @@ struct Executable {
 /// threads of the IR's context. Failures are diagnostics.
 class Compiler {
 public:
-  /// Gives machine code for a CPU, and SPIR-V for a GPU. `store` may be null,
-  /// and must outlive the compiler.
+  /// Gives machine code for a CPU, and SPIR-V or PTX for a GPU. `store` may be
+  /// null, and must outlive the compiler.
   explicit Compiler(const Target &target, ObjectStore *store = nullptr);
   ~Compiler();
 

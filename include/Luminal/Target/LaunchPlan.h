@@ -3,6 +3,7 @@
 #ifndef LUMINAL_TARGET_LAUNCHPLAN_H
 #define LUMINAL_TARGET_LAUNCHPLAN_H
 
+#include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Target/Compiler.h"
 #include "llvm/Support/JSON.h"
 
@@ -15,11 +16,12 @@ struct LaunchPlan {
   std::string constants;
 };
 
-/// `executable` is `function` compiled for a GPU. `functions` has the name of
-/// each of its kernels in the emitted code.
+/// `executable` is `function` compiled for a GPU of that `kind`. `functions`
+/// has the name of each of its kernels in the emitted code.
 LaunchPlan describeLaunchPlan(func::FuncOp function,
                               const Executable &executable,
-                              ArrayRef<std::string> functions);
+                              ArrayRef<std::string> functions,
+                              TargetKind kind = TargetKind::Spirv);
 
 } // namespace mlir::luminal
 
