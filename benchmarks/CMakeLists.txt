@@ -5,3 +5,9 @@ check_cxx_compiler_flag(-march=native LUMINAL_HAS_MARCH_NATIVE)
 target_compile_options(luminal-machine-limits PRIVATE -O3 -ffp-contract=fast
   $<IF:$<BOOL:${LUMINAL_HAS_MARCH_NATIVE}>,-march=native,-mcpu=native>)
 target_link_libraries(luminal-machine-limits PRIVATE Threads::Threads)
+
+# For gpu_cost_model.py. It varies constants that are private to the model.
+add_executable(luminal-price-kernels PriceKernels.cpp)
+luminal_use_mlir(luminal-price-kernels)
+target_include_directories(luminal-price-kernels PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(luminal-price-kernels PRIVATE LuminalTransforms)

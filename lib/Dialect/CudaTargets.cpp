@@ -64,7 +64,7 @@ static Target describeSm80() {
   Target target = describeSm75();
   setChip(target, "sm_80", 108, 1.41, 1800);
   target.loadUnits = 1;
-  target.caches = {{192 << 10, 64, false}, {40 << 20, 24, true}};
+  target.caches = {{192 << 10, 64, false}, {40 << 20, 40, true}};
   Gpu &gpu = *target.gpu;
   setSharedBytes(gpu, 164 << 10);
   gpu.coreThreads = 2048;
@@ -103,7 +103,7 @@ static Target describeSm90() {
   Target target = describeSm80();
   setChip(target, "sm_90", 132, 1.75, 3000);
   target.arithmeticUnits = 4;
-  target.caches = {{256 << 10, 64, false}, {50 << 20, 24, true}};
+  target.caches = {{256 << 10, 64, false}, {50 << 20, 64, true}};
   setSharedBytes(*target.gpu, 228 << 10);
   target.gpu->matrixProductsPerCycle = 1280;
   return target;

@@ -25,6 +25,9 @@ struct KernelCost {
   /// The cycles of its shared memory, and the sectors that it asks of global
   /// memory, as multiples of the least that those accesses could take.
   double bankConflicts = 1, uncoalesced = 1;
+  /// With fragments: the registers that a thread needs, and how many of them it
+  /// cannot have.
+  double registers = 0, spilled = 0;
 };
 
 /// `programBytes` is what the kernels around this one keep in the last cache.

@@ -18,6 +18,14 @@ static int64_t evaluate(const Bound &bound, ArrayRef<int64_t> steps) {
                        : *llvm::max_element(values);
 }
 
+double luminal::liveSteps(const Loop &loop, ArrayRef<int64_t> steps) {
+  if (!loop.live)
+    return static_cast<double>(loop.steps);
+  int64_t begin = std::max<int64_t>(0, evaluate(loop.live->begin, steps)),
+          end = std::min(loop.steps, evaluate(loop.live->end, steps));
+  return static_cast<double>(std::max<int64_t>(0, end - begin));
+}
+
 /// The share of its steps that a narrowed loop takes, at evenly spread steps
 /// of the loops around it.
 static double liveShare(const LoopNest &nest, const Loop &loop) {

@@ -76,8 +76,8 @@ static double countTurns(ArrayRef<int64_t> starts, int64_t bytes,
   return *llvm::max_element(words);
 }
 
-LaneAccess AccessModel::lanesOf(const Statement &statement) const {
-  int64_t element = statement.bytes(), bytes = element * statement.width;
+SmallVector<int64_t, 64> AccessModel::startsOf(const Statement &statement) const {
+  int64_t bytes = statement.bytes() * statement.width;
   SmallVector<int64_t, 64> starts;
   for (int64_t lane = 0; lane < threads.subgroupSize; ++lane) {
     const int64_t *own = &steps[lane * nest.loops.size()];
@@ -90,6 +90,25 @@ LaneAccess AccessModel::lanesOf(const Statement &statement) const {
                                 statement.width) *
         bytes);
   }
+  return starts;
+}
+
+double AccessModel::cacheTurns(const Statement &statement) const {
+  SmallVector<int64_t, 64> starts = startsOf(statement);
+  int64_t bytes = std::max(kWordBytes, statement.bytes() * statement.width);
+  size_t together = std::max<int64_t>(1, gpu.banks * kWordBytes / bytes);
+  double turns = 0;
+  for (size_t first = 0; first < starts.size(); first += together) {
+    auto some = MutableArrayRef(starts).drop_front(first).take_front(together);
+    llvm::sort(some);
+    turns += countUnits(some, target.lineBytes);
+  }
+  return turns;
+}
+
+LaneAccess AccessModel::lanesOf(const Statement &statement) const {
+  int64_t bytes = statement.bytes() * statement.width;
+  SmallVector<int64_t, 64> starts = startsOf(statement);
   llvm::sort(starts);
   starts.erase(llvm::unique(starts), starts.end());
   LaneAccess access{starts.size() == 1,

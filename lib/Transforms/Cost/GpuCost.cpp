@@ -1,8 +1,11 @@
+// The model of a GPU without fragments, whose loads and copies all block.
+//
 // A core runs as many workgroups at once as its threads, registers and shared
 // memory allow. Such a wave takes as long as its busiest unit, or as one
 // subgroup takes alone with all its waits. Memory works beside that.
 
 #include "GpuCost.h"
+#include "GpuThread.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -19,12 +22,6 @@ struct Work {
   double waits = 0;
   /// Instructions of code.
   double code = 0;
-};
-
-/// What was taken, and the least that would do.
-struct Waste {
-  double taken = 0, least = 0;
-  double factor() const { return least > 0 ? taken / least : 1; }
 };
 
 /// The cycles until a load from shared memory or a shuffle has its result.
@@ -57,8 +54,6 @@ private:
   Block &blockOf(const Statement &statement) {
     return blocks[counts[statement.home->number].block->number];
   }
-  double slotsOf(const Loop &loop) const;
-  double instancesOf(const Statement &statement) const;
   void addLoops();
   void addAccess(const Statement &statement, double instances);
   void addCombine(const Statement &statement, double times);
@@ -83,36 +78,10 @@ private:
 
 } // namespace
 
-static double wordsOf(Type element) {
-  return std::max(1.0, static_cast<double>(elementBytes(element)) / 4);
-}
-
-static double runsOf(const Loop &loop) {
-  return static_cast<double>(loop.slots) / static_cast<double>(loop.run);
-}
-
 /// Two times that overlap, least well where they are alike.
 static double overlap(double a, double b) {
   constexpr double kExposed = 0.02;
   return std::sqrt(std::hypot(a * a, b * b)) + kExposed * std::min(a, b);
-}
-
-/// Without the runs that lie beyond the extent in every thread.
-double GpuModel::slotsOf(const Loop &loop) const {
-  int64_t turn = loop.size / loop.slots * loop.run;
-  return static_cast<double>(std::min(
-      loop.slots, llvm::divideCeilSigned(loop.steps, turn) * loop.run));
-}
-
-/// How often a thread runs `statement` in one step of its block.
-double GpuModel::instancesOf(const Statement &statement) const {
-  const Loop *loop = statement.home;
-  if (loop->is(Mapping::Dealt))
-    return loop->below > 1 ? runsOf(*loop) : static_cast<double>(loop->slots);
-  double instances = 1;
-  for (; loop->isFlat(); loop = loop->parent)
-    instances *= statement.variesAlong(*loop) ? slotsOf(*loop) : 1;
-  return instances;
 }
 
 void GpuModel::addLoops() {
@@ -248,9 +217,8 @@ void GpuModel::add(const Statement &statement) {
   if (statement.kind == Kind::Accumulate && statement.buffer->holdsMatrix &&
       nest.matrix)
     return addMatrices(statement, *nest.matrix);
-  for (const Loop *loop = statement.home; loop->isFlat(); loop = loop->parent)
-    if (loop->is(Mapping::Matrix))
-      return;
+  if (isInMatrixUnit(statement))
+ return;
   // A value stays in its register as long as the loop that loaded it is open.
   if (statement.kind == Kind::Load &&
       llvm::any_of(transfers, [&](const Statement *earlier) {
@@ -404,8 +372,14 @@ void luminal::estimateGpuCost(KernelOp kernel, const LoopNest &nest,
     return tensor.getNumElements() * elementBytes(tensor.getElementType()) <=
            target.gpu->bufferBytes;
   };
-  if (fits(kernel.getType()) &&
-      llvm::all_of(kernel.getBody()->getArgumentTypes(), fits))
+  if (!fits(kernel.getType()) ||
+      !llvm::all_of(kernel.getBody()->getArgumentTypes(), fits))
+    return;
+  if (target.gpu->fragmentDepth)
+    cost.seconds = gpuSeconds(countGpuWork(nest, *nest.threads, counts, target,
+                                           *target.gpu, programBytes, cost),
+                              target);
+  else
     GpuModel(nest, *nest.threads, counts, target, *target.gpu)
         .estimate(programBytes, cost);
 }

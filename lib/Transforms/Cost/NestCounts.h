@@ -31,6 +31,10 @@ using NestCounts = SmallVector<LoopCounts, 32>;
 
 NestCounts countLoops(const LoopNest &nest, const Target &target);
 
+/// The steps that a narrowed loop takes at these steps of the others, which go
+/// by loop number.
+double liveSteps(const Loop &loop, ArrayRef<int64_t> steps);
+
 /// Roughly the instructions of a constant, an index or a pointwise op.
 double instructionsOf(Operation *op);
 
