@@ -74,10 +74,10 @@ int main(int argc, char **argv) {
   GpuConstants constants;
   for (auto [name, member] : kConstants)
     defaults.push_back(json::Array{name, constants.*member});
-  llvm::outs() << json::Object{{"constants", std::move(defaults)},
-                               {"launch_seconds",
-                                target->launchCycles / target->gigahertz / 1e9},
-                               {"kernels", std::move(kernels)}};
+  llvm::outs() << json::Object{
+      {"constants", std::move(defaults)},
+      {"launch_seconds", target->launchCycles / target->gigahertz / 1e9},
+      {"kernels", std::move(kernels)}};
   (llvm::outs() << "\n").flush();
 
   for (std::string line; std::getline(std::cin, line);) {

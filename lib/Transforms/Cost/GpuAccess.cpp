@@ -76,7 +76,8 @@ static double countTurns(ArrayRef<int64_t> starts, int64_t bytes,
   return *llvm::max_element(words);
 }
 
-SmallVector<int64_t, 64> AccessModel::startsOf(const Statement &statement) const {
+SmallVector<int64_t, 64>
+AccessModel::startsOf(const Statement &statement) const {
   int64_t bytes = statement.bytes() * statement.width;
   SmallVector<int64_t, 64> starts;
   for (int64_t lane = 0; lane < threads.subgroupSize; ++lane) {

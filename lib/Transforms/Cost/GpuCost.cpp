@@ -218,7 +218,7 @@ void GpuModel::add(const Statement &statement) {
       nest.matrix)
     return addMatrices(statement, *nest.matrix);
   if (isInMatrixUnit(statement))
- return;
+    return;
   // A value stays in its register as long as the loop that loaded it is open.
   if (statement.kind == Kind::Load &&
       llvm::any_of(transfers, [&](const Statement *earlier) {

@@ -94,9 +94,10 @@ Life &RegisterCounter::need(const void *thing, const Loop &home,
 void RegisterCounter::addTile(const Statement &statement) {
   const Buffer &tile = *statement.buffer;
   // Seeded sums lie in the registers of their repair.
-  if (statement.kind == Kind::Clear || tile.isShared() || tile.isIndexed || tile.seed)
- return;
-if (statement.kind == Kind::Read && isInMatrixUnit(statement) &&
+  if (statement.kind == Kind::Clear || tile.isShared() || tile.isIndexed ||
+      tile.seed)
+    return;
+  if (statement.kind == Kind::Read && isInMatrixUnit(statement) &&
       statement.bytes() == 2)
     packed.insert(&tile);
   need(&tile, *tile.home, statement).words =
@@ -194,12 +195,11 @@ double RegisterCounter::count() {
   for (const Place &place : places)
     // Point by point, a result takes over the registers of its operands.
     most = std::max(
-        most,
-        place.passing + place.reused +
-            (place.multiplies
-                 ? place.born + place.dying
-                 : std::max({place.born, place.dying,
-                             std::min(place.loaded, kMostLoaded)})));
+        most, place.passing + place.reused +
+                  (place.multiplies
+                       ? place.born + place.dying
+                       : std::max({place.born, place.dying,
+                                   std::min(place.loaded, kMostLoaded)})));
   return most + std::min(addresses, kMostAddresses) +
          (nest.hasFragments ? kScalarsOfFragments : kScalars);
 }

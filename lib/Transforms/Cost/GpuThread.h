@@ -36,8 +36,8 @@ Repeats findRepeats(const LoopNest &nest);
 double countRegisters(const LoopNest &nest, const Threads &threads,
                       const Repeats &repeats);
 
-/// Those of one value of a constant, an index or a pointwise op, and those among
-/// them for the special-function unit.
+/// Those of one value of a constant, an index or a pointwise op, and those
+/// among them for the special-function unit.
 struct Instructions {
   double all = 0, special = 0;
 };

@@ -1,6 +1,7 @@
 // A step of a loop takes as long as the core's busiest unit, as one subgroup
-// takes alone with its waits, or as its copies take to arrive. Workgroups on one
-// core hide each other's waits, and the device's memory works beside them all.
+// takes alone with its waits, or as its copies take to arrive. Workgroups on
+// one core hide each other's waits, and the device's memory works beside them
+// all.
 
 #include "GpuWork.h"
 
@@ -64,34 +65,34 @@ Units TimeModel::unitsOf(const StepWork &step) const {
   /// The lanes of a core's special-function units.
   constexpr double kSpecialLanes = 16;
   double productCycles =
-      work.groupMatrix
-          ? 1 / gpu.groupMatrixProductsPerCycle
-          : constants.fragmentTime / gpu.matrixProductsPerCycle;
-  Units own{
-      .matrix = step.products > 0 ? step.products * productCycles : 0,
-      .issue =
-          std::max(step.arithmetic / target.arithmeticUnits,
-                   (step.arithmetic + step.accesses + step.matrixInstructions) /
-                       target.issueWidth),
-      .special =
-          step.special * static_cast<double>(gpu.subgroupSize) / kSpecialLanes,
-      .shared = (step.turns + step.copyTurns * constants.copyTurn +
-                 step.bulkTurns * constants.bulkTurn) /
-                target.loadUnits,
-      .link = (step.requests * constants.request +
-               step.splitRequests * constants.splitRequest +
-               step.partialSectors * constants.partialSector) *
-              static_cast<double>(target.lineBytes) /
-              target.caches.back().bytesPerCycle};
+      work.groupMatrix ? 1 / gpu.groupMatrixProductsPerCycle
+                       : constants.fragmentTime / gpu.matrixProductsPerCycle;
+  Units own{.matrix = step.products > 0 ? step.products * productCycles : 0,
+            .issue = std::max(
+                step.arithmetic / target.arithmeticUnits,
+                (step.arithmetic + step.accesses + step.matrixInstructions) /
+                    target.issueWidth),
+            .special = step.special * static_cast<double>(gpu.subgroupSize) /
+                       kSpecialLanes,
+            .shared = (step.turns + step.copyTurns * constants.copyTurn +
+                       step.bulkTurns * constants.bulkTurn) /
+                      target.loadUnits,
+            .link = (step.requests * constants.request +
+                     step.splitRequests * constants.splitRequest +
+                     step.partialSectors * constants.partialSector) *
+                    static_cast<double>(target.lineBytes) /
+                    target.caches.back().bytesPerCycle};
   Units all;
   all.add(own, work.subgroups);
   return all;
 }
 
 double TimeModel::busiest(const Units &units) const {
-  // The reads of a group's product take no instructions, so they overlap better.
-  double fed = overlap({units.matrix, units.shared, units.link},
-                       work.groupMatrix ? constants.groupPower : constants.unitPower);
+  // The reads of a group's product take no instructions, so they overlap
+  // better.
+  double fed =
+      overlap({units.matrix, units.shared, units.link},
+              work.groupMatrix ? constants.groupPower : constants.unitPower);
   return overlap({fed, units.issue, units.special}, constants.issuePower);
 }
 
@@ -110,19 +111,21 @@ double TimeModel::aloneOf(const StepWork &step, const Units &units) const {
   if (step.barriers == 0)
     return overlap({running + waits, busiest(units)}, constants.waitPower);
   // Subgroups that meet at barriers all want one unit, and all wait, at once.
-  double computing = std::max(units.special, work.subgroups * step.arithmetic / target.arithmeticUnits);
-double together = busiest(units) + constants.lockstep * std::min(units.matrix, computing);
-return std::max(running, together) + waits;
+  double computing = std::max(units.special, work.subgroups * step.arithmetic /
+                                                 target.arithmeticUnits);
+  double together =
+      busiest(units) + constants.lockstep * std::min(units.matrix, computing);
+  return std::max(running, together) + waits;
 }
 
 StepTime TimeModel::timeGroup() const {
   double copy = gpu.memoryLatency * constants.copyWait;
   // A producer fetches the next tiles while the last results are stored.
-  double fills = work.persistent && work.hasProducer
-                     ? std::min(1.0, work.resident *
-                                         static_cast<double>(target.cores) /
-                                         work.groups)
-                     : 1;
+  double fills =
+      work.persistent && work.hasProducer
+          ? std::min(1.0, work.resident * static_cast<double>(target.cores) /
+                              work.groups)
+          : 1;
   llvm::SmallVector<StepTime, 4> times(work.loops.size());
   for (size_t i = times.size(); i-- > 0;) {
     const StepWork &step = work.loops[i];
@@ -151,23 +154,23 @@ double TimeModel::cycles() const {
   double busy = busiest(group.units);
   auto wave = [&](double groups) {
     // The first workgroup's own work is part of its time alone.
-    double hidden = std::max(0.0, std::pow(group.alone / busy,
-                                           constants.waitPower) - 1);
-    return groups > 0 ? busy * std::pow(std::pow(groups, constants.waitPower) +
-                                            hidden,
-                                        1 / constants.waitPower)
-                      : 0;
+    double hidden =
+        std::max(0.0, std::pow(group.alone / busy, constants.waitPower) - 1);
+    return groups > 0
+               ? busy * std::pow(std::pow(groups, constants.waitPower) + hidden,
+                                 1 / constants.waitPower)
+               : 0;
   };
   auto cores = static_cast<double>(target.cores);
   double perCore = std::ceil(work.groups / cores), full = wave(work.resident);
   double running = std::floor(perCore / work.resident) * full +
                    wave(std::fmod(perCore, work.resident));
   if (work.longest > 1)
-    running = std::max(
-        work.groups / cores / work.resident * full +
-            (work.isLongestFirst ? 0
-                                 : constants.straggling * work.longest * full),
-        work.longest * group.alone);
+    running = std::max(work.groups / cores / work.resident * full +
+                           (work.isLongestFirst
+                                ? 0
+                                : constants.straggling * work.longest * full),
+                       work.longest * group.alone);
   return overlap({running, constants.memoryTime * work.memoryBytes /
                                target.memoryBytesPerCycle / cores},
                  constants.memoryPower);

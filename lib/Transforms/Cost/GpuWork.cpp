@@ -101,8 +101,8 @@ void WorkCounter::addBalance(const Loop &narrowed) {
     double longest = std::max(first, last) / counts[narrowed.number].steps;
     if (first == last || longest < kEven)
       continue;
-    work.isLongestFirst &= last > first && (cores->depth == 1 ||
-                                            work.longest > 1);
+    work.isLongestFirst &=
+        last > first && (cores->depth == 1 || work.longest > 1);
     work.longest = std::max(work.longest, longest);
   }
 }
@@ -117,11 +117,11 @@ void WorkCounter::placeGroups(KernelCost &cost) {
   int64_t each = roundDown(gpu.coreRegisters / (own + producing));
   int64_t limit = std::min(target.vectorRegisters, each);
   work.registers = countRegisters(nest, threads, repeats);
-  double taken = std::min(std::ceil(work.registers / kGrain) * kGrain, static_cast<double>(limit));
+  double taken = std::min(std::ceil(work.registers / kGrain) * kGrain,
+                          static_cast<double>(limit));
   if (producing && nest.groupMatrix && each < target.vectorRegisters) {
-    limit = std::min(
-        kMostWithProducer,
-        roundDown(each + (each - kOfProducer) * producing / own));
+    limit = std::min(kMostWithProducer,
+                     roundDown(each + (each - kOfProducer) * producing / own));
     taken = static_cast<double>(each);
   }
   work.spilled = std::max(0.0, work.registers - static_cast<double>(limit));
@@ -237,8 +237,8 @@ void WorkCounter::addLoad(const Statement &statement, double instances) {
       }))
     bytes = 0;
   loads.push_back(&statement);
-  double requests = bytes / static_cast<double>(gpu.sectorBytes) *
-                    lanes.lines / lanes.sectors / block.total / work.subgroups;
+  double requests = bytes / static_cast<double>(gpu.sectorBytes) * lanes.lines /
+                    lanes.sectors / block.total / work.subgroups;
   step.requests += requests;
   if (!isCopy || !tile->isBulk) {
     step.accesses += times;
@@ -358,13 +358,14 @@ void WorkCounter::add(const Statement &statement) {
 void WorkCounter::addWaits(const Loop &loop) {
   /// A thread has so many words on their way from memory.
   constexpr double kInFlight = 32;
-  /// Prefetching wants a step's tiles before the last 32 bytes of the one before.
+  /// Prefetching wants a step's tiles before the last 32 bytes of the one
+  /// before.
   constexpr double kLastBytes = 32;
   const Block &block = blocks[loop.number];
   StepWork &step = work.loops[block.position];
   auto run = static_cast<double>(loop.run);
-  step.farWaits += std::min(std::ceil(block.loaded * run / kInFlight) / run,
-                            block.missed);
+  step.farWaits +=
+      std::min(std::ceil(block.loaded * run / kInFlight) / run, block.missed);
   step.nearWaits += block.readsShared || block.loaded > 0 ? 1 / run : 0;
   if (!nest.groupMatrix)
     step.nearWaits += nest.prefetched ? 0 : block.products;
