@@ -50,6 +50,11 @@ def i32(*values):
     return np.array(values, np.int32)
 
 
+def widened(x):
+    """Floats of any type, `bfloat16` among them, as f64."""
+    return x.astype(np.float64) if jax.dtypes.issubdtype(x.dtype, np.floating) else x
+
+
 def export(fn, inputs):
     """The linalg that JAX writes for `fn`."""
     text = jax.jit(fn, keep_unused=True).lower(*inputs).as_text()
@@ -93,7 +98,7 @@ class Case:
         results = self.expected
         if results is None:
             with jax.enable_x64(True):
-                results = jax.jit(self.fn)(*(x.astype(np.float64) if x.dtype.kind == "f" else x for x in self.inputs))
+                results = jax.jit(self.fn)(*map(widened, self.inputs))
         return [np.asarray(r) for r in (results if isinstance(results, tuple) else (results,))]
 
 
@@ -136,8 +141,10 @@ def check(case, folder: Path, *options, program=None, limits=True):
 
     for i, (path, want, dtype) in enumerate(zip(outputs, case.answers, case.result_types, strict=True)):
         got = np.load(path)
+        if got.dtype == "V2":
+            got = got.view(jax.dtypes.bfloat16)
         assert got.dtype == dtype, f"result {i}: {got.dtype}, expected {dtype}"
-        problem = mismatch(case, got, want)
+        problem = mismatch(case, widened(got), widened(want))
         assert problem is None, f"result {i} of {arguments[0]}: {problem}"
 
     report = json.loads(report_path.read_text())

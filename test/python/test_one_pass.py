@@ -81,6 +81,17 @@ def test_chunks_on_extreme_scores(tmp_path):
         assert "rebase-chunk" in check(case, tmp_path, "--budget=0", "--threads=4")["rules_used"]
 
 
+def test_a_multiple_of_a_running_maximum_stays_finite(tmp_path):
+    def sharpened(scores, q, k, v):
+        s = scores + q @ k.T
+        e = jnp.exp(4 * s - 4 * s.max(-1, keepdims=True))
+        return e / e.sum(-1, keepdims=True) @ v
+
+    scores, *others = EXTREME[0].inputs
+    case = Case("sharpened", sharpened, [scores[[4, 5] * 6], *others], tolerance=1e-4)
+    assert "rebase-running" in check(case, tmp_path, "--budget=0", "--threads=2")["rules_used"]
+
+
 def test_variance_far_from_zero(tmp_path):
     case = Case("variance", lambda x: x.var(-1), [rand(2, 2**23) + 1e4], tolerance=1e-4, per_element=True)
     assert "rebase-running" in check(case, tmp_path, "--budget=0", "--threads=2")["rules_used"]

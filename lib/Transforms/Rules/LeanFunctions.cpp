@@ -22,13 +22,26 @@ static bool isModerate(double factor) {
 // use-reciprocal
 //===----------------------------------------------------------------------===//
 
-/// tanh(x) + 1, which does not cancel where x is negative.
-static Value tanhPlusOne(TermEditor &editor, Value x) {
+/// (tanh(x) + 1) * factor, which does not cancel where x is negative.
+static Value tanhPlusOne(TermEditor &editor, Value x, double factor = 1) {
   Value power =
       editor.call(Function::Exp, editor.make<MulOp>(x, editor.constant(-2)));
-  return editor.make<MulOp>(
-      editor.make<RecipOp>(editor.make<AddOp>(power, editor.constant(1))),
-      editor.constant(2));
+  Value half =
+      editor.make<RecipOp>(editor.make<AddOp>(power, editor.constant(1)));
+  return factor == 0.5 ? half
+                       : editor.make<MulOp>(half, editor.constant(2 * factor));
+}
+
+/// The users of `term` that are an `Op` with `number` as the other operand.
+template <typename Op>
+static SmallVector<Value> combinedWith(Value term, double number) {
+  SmallVector<Value> found;
+  for (Operation *user : term.getUsers())
+    if (isa<Op>(user) && llvm::any_of(user->getOperands(), [&](Value other) {
+          return TermEditor::valueOf(other) == number;
+        }))
+      found.push_back(user->getResult(0));
+  return found;
 }
 
 /// Both sides of the border are within 2^-13 of tanh(x), relatively.
@@ -72,11 +85,11 @@ void luminal::useReciprocals(RegionOp region, const WidenedOps &widened) {
     }
     if (!isCoarseTanh(op))
       return {};
-    for (Operation *user : llvm::to_vector(op->getUsers()))
-      if (isa<AddOp>(user) && llvm::any_of(user->getOperands(), [](Value term) {
-            return TermEditor::valueOf(term) == 1;
-          }))
-        user->getResult(0).replaceAllUsesWith(tanhPlusOne(editor, in[0]));
+    for (Value sum : combinedWith<AddOp>(op->getResult(0), 1)) {
+      for (Value half : combinedWith<MulOp>(sum, 0.5))
+        half.replaceAllUsesWith(tanhPlusOne(editor, in[0], 0.5));
+      sum.replaceAllUsesWith(tanhPlusOne(editor, in[0]));
+    }
     return coarseTanh(editor, in[0]);
   };
   for (Operation *op : editor.ops()) {

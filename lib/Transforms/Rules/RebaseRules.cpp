@@ -40,6 +40,8 @@ private:
   Value substitute(Value term);
   Value coefficient(Value term, unsigned power);
   Value deriveCoefficient(Operation *node, unsigned power);
+  Value bounded(Value term, int side);
+  bool mayEnlarge(Operation *node) const;
   Value provisional(Value term, Partial partial);
   Value partOf(ReduceOp leader);
   Value stretched(ReduceOp leader, Value part, bool running);
@@ -249,8 +251,25 @@ Value Rebase::deriveCoefficient(Operation *node, unsigned power) {
   return graph.remake(node, operands, pointwiseType(wide, operands));
 }
 
-/// The pivot with `partial` of each reduction in its place. A maximum is kept
-/// finite, since infinities have no distance.
+/// `term`, but no infinity of the sign of `side`.
+Value Rebase::bounded(Value term, int side) {
+  auto real = cast<FloatType>(elementType(term));
+  APFloat end = APFloat::getLargest(real.getFloatSemantics(), side < 0);
+  return call(side < 0 ? Function::Max : Function::Min,
+              {term, constant(end.convertToDouble(), real)});
+}
+
+/// Whether `node` multiplies or divides so that its result may overflow.
+bool Rebase::mayEnlarge(Operation *node) const {
+  if (isCall(node, Function::Div))
+    return std::abs(valueOf(node->getOperand(1)).value_or(0)) < 1;
+  return isa<MulOp>(node) && llvm::none_of(node->getOperands(), [&](Value by) {
+           return std::abs(valueOf(by).value_or(2)) <= 1;
+         });
+}
+
+/// The pivot with `partial` of each reduction in its place. A maximum and its
+/// multiples are kept finite, since infinities have no distance.
 Value Rebase::provisional(Value term, Partial partial) {
   DenseMap<Value, Value> made;
   auto walk = [&](auto &self, Value at) -> Value {
@@ -262,17 +281,15 @@ Value Rebase::provisional(Value term, Partial partial) {
     Operation *node = graph.definition(at);
     if (ReduceOp leader{node}) {
       Value part = partial(leader);
-      if (leader.isSum())
-        return part;
-      auto real = cast<FloatType>(elementType(part));
-      APFloat lowest = APFloat::getLargest(real.getFloatSemantics(), true);
-      return call(Function::Max,
-                  {part, constant(lowest.convertToDouble(), real)});
+      return leader.isSum() ? part : bounded(part, -1);
     }
     auto operands = llvm::map_to_vector(
         node->getOperands(), [&](Value below) { return self(self, below); });
     Value result =
         graph.remake(node, operands, pointwiseType(elementType(at), operands));
+    if (mayEnlarge(node) && isa<FloatType>(elementType(at)) &&
+        llvm::none_of(leaders(at), [](ReduceOp r) { return r.isSum(); }))
+      result = bounded(bounded(result, -1), 1);
     return made[at] = result;
   };
   return walk(walk, term);

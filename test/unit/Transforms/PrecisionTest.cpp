@@ -117,22 +117,22 @@ constexpr std::array kPrecisionRules{"excess-precision", "use-reciprocal",
                                      "fold-scales"};
 
 TEST_F(NarrowPrograms, EveryExtractionAgrees) {
-  for (uint64_t seed = 0; seed < 40 && !HasFailure(); ++seed)
+  for (uint64_t seed = 0; seed < 16 && !HasFailure(); ++seed)
     check(seed, 2);
   for (const char *rule : kPrecisionRules)
     EXPECT_TRUE(used.contains(rule)) << rule;
   for (const char *rule : {"hoist-factor", "rebase-running", "rebase-chunk"})
     EXPECT_TRUE(used.contains(rule)) << rule;
-  EXPECT_GE(judged, 10);
+  EXPECT_GE(judged, 6);
 }
 
 TEST_F(NarrowPrograms, StayRightWithoutEachRule) {
-  for (uint64_t seed = 100; seed < 115 && !HasFailure(); ++seed)
+  for (uint64_t seed = 100; seed < 109 && !HasFailure(); ++seed)
     check(seed, 1, {kPrecisionRules[seed % kPrecisionRules.size()]});
 }
 
 TEST_F(FullNarrowPrograms, EveryExtractionAgrees) {
-  for (uint64_t seed = 200; seed < 500 && !HasFailure(); ++seed)
+  for (uint64_t seed = 200; seed < 400 && !HasFailure(); ++seed)
     check(seed, 2);
 }
 

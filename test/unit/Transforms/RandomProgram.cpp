@@ -146,7 +146,9 @@ private:
     return CallOp::create(b, loc, callee, ValueRange(operands));
   }
   Value convert(Value x, Type to) {
-    return CastOp::create(b, loc, pointwiseType(to, x), x);
+    return elementType(x) == to
+               ? x
+               : CastOp::create(b, loc, pointwiseType(to, x), x);
   }
 
   /// A tanh, a quotient or an op between casts.
