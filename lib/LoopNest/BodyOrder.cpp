@@ -22,6 +22,18 @@ LogicalResult luminal::sortBodies(LoopNest &nest) {
       depend(statement, statement.after);
   }
 
+  // While the matrix unit works, few other values should be waiting.
+  auto goesFirst = [](Item item) {
+    const auto *loop = dyn_cast<Loop *>(item);
+    return !loop || !loop->is(Mapping::Matrix);
+  };
+  if (nest.hasFragments) {
+    for (auto &[item, needed] : needs)
+      std::ranges::stable_partition(needed, goesFirst);
+    for (Loop &loop : nest.loops)
+      std::ranges::stable_partition(loop.body, goesFirst);
+  }
+
   DenseMap<Item, bool> placed;
   bool isCircular = false;
   auto place = [&](auto &self, Item item, Loop &loop) -> void {

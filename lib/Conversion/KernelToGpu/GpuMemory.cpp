@@ -1,5 +1,7 @@
 #include "GpuMemory.h"
 
+#include "Nvidia.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -16,15 +18,50 @@ static int64_t laneOf(const Index &address, int64_t width) {
   return llvm::mod(address.constant(), width);
 }
 
-Value GpuMemory::offset(Value memory, const Index &address, int64_t width,
-                        ArrayRef<Value> symbols) {
+Index GpuMemory::inPanels(Value memory, const Index &address) const {
+  auto [tile, stage] = layouts.lookup(memory);
+  if (!tile)
+    return address;
+  Index start = stage * (tile->bytes() / elementBytes(tile->element));
+  if (!tile->panel)
+    return start + address;
+  int64_t columns = tile->shape.back(), rows = tile->size() / columns;
+  Index column = address.mod(columns);
+  return start + (column.floorDiv(tile->panel) * rows + address.floorDiv(columns)) * tile->panel + column.mod(tile->panel);
+}
+
+/// A swizzle repeats after 8 rows, so most steps stay outside it.
+Index GpuMemory::place(Value memory, const Index &address) {
+  Index whole = inPanels(memory, address);
+  const Buffer *tile = layouts.lookup(memory).tile;
+  if (!tile || !tile->panel)
+    return whole;
+  int64_t period = 8 * tile->panel;
+  Index near = whole.mod(period);
+  return whole.floorDiv(period) * period + positions.swizzle(near, tile->panel - 16 / elementBytes(tile->element));
+}
+
+Value GpuMemory::inside(Value memory, const Index &place, int64_t width, ArrayRef<Value> symbols) {
   int64_t last = typeOf(memory).getNumElements() - width;
   bool isWide = !llvm::isInt<32>(last);
-  Value at = positions.convert(positions.evaluate(address, symbols, isWide),
+  Value at = positions.convert(positions.evaluate(place, symbols, isWide),
                                b.getIntegerType(isWide ? 64 : 32));
-  if (!address.range().within(last + 1))
+  if (!place.range().within(last + 1))
     at = arith::MinUIOp::create(b, at, positions.constant(last, at.getType()));
-  return arith::IndexCastUIOp::create(b, b.getIndexType(), at);
+  return at;
+}
+
+Value GpuMemory::offset(Value memory, const Index &address, int64_t width,
+                        ArrayRef<Value> symbols) {
+  return arith::IndexCastUIOp::create(b, b.getIndexType(), inside(memory, place(memory, address), width, symbols));
+}
+
+/// A constant is added last, so that it becomes part of the instruction.
+Value GpuMemory::pointer(Value memory, const Index &address, int64_t width) {
+  Index at = place(memory, address);
+  if (!at.range().within(typeOf(memory).getNumElements() - width + 1))
+    return nvidia::pointerTo(b, memory, inside(memory, at, width, {}), 0);
+  return nvidia::pointerTo(b, memory, positions.evaluate(at + -at.constant()), at.constant());
 }
 
 Value GpuMemory::load(Value memory, const Index &address, int64_t width,

@@ -18,6 +18,8 @@ public:
   /// in is left. No shared tile is filled twice in one scope.
   void enter() { marks.push_back(loaded.size()); }
   void leave() { loaded.resize(marks.pop_back_val()); }
+  /// For when the stages move on within a scope.
+  void forget() { loaded.resize(marks.back()); }
 
   /// An element, which is fetched with the `width` around it.
   Value load(Value memory, const Index &address, int64_t width,
@@ -29,8 +31,21 @@ public:
   /// `address` as an `index`, such that `width` elements from there exist.
   Value offset(Value memory, const Index &address, int64_t width = 1,
                ArrayRef<Value> symbols = {});
+  /// The same as a pointer.
+  Value pointer(Value memory, const Index &address, int64_t width = 1);
+  /// Where `address` lies in the current stage, but for the swizzle.
+  Index inPanels(Value memory, const Index &address) const;
+
+  struct Layout {
+    const Buffer *tile = nullptr;
+    Index stage;
+  };
+  /// An address in one of these memories is row-major within one stage.
+  DenseMap<Value, Layout> layouts;
 
 private:
+  Index place(Value memory, const Index &address);
+  Value inside(Value memory, const Index &place, int64_t width, ArrayRef<Value> symbols);
   struct Row {
     Value memory;
     Index first;

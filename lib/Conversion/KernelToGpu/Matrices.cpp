@@ -33,7 +33,7 @@ Value GpuStatements::loadMatrix(const Statement &read, const Loop &own,
   int64_t down = read.address.stride((isLeft ? own : depth).number).value_or(0),
           right =
               read.address.stride((isLeft ? depth : own).number).value_or(0);
-  Value tile = memories.at(read.buffer);
+  Value tile = state.tiles.at(read.buffer);
   return gpu::SubgroupMmaLoadMatrixOp::create(
       b, matrixType(isLeft ? "AOp" : "BOp"), tile,
       memory.offset(tile, positions.at(read.address)),

@@ -1,11 +1,34 @@
 #include "Positions.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 using namespace mlir::luminal;
 
 Index Positions::define(unsigned number, Value value, int64_t extent) {
   variables[number] = {value, depth()};
   return Index::variable(number, extent);
+}
+
+Index Positions::name(Value value, int64_t extent) {
+  APInt number;
+  if (matchPattern(value, m_ConstantInt(&number)))
+    return number.getSExtValue();
+  return define(nextName++, value, extent);
+}
+
+Index Positions::swizzle(const Index &index, int64_t mask) {
+  constexpr int64_t kShift = 3;
+  if (index.parts().empty())
+    return index.constant() ^ (index.constant() >> kShift & mask);
+  Value value = remember(index, false, -mask, [&]() -> Value {
+    Value plain = evaluate(index);
+    Value row = arith::ShRUIOp::create(b, plain, constant(kShift));
+    return arith::XOrIOp::create(b, plain, arith::AndIOp::create(b, row, constant(mask)));
+  });
+  unsigned number = swizzled.try_emplace(value, nextName++).first->second;
+  variables[number] = {value, depthOf(index)};
+  return Index::variable(number, (index.range().high | mask) + 1);
 }
 
 Index Positions::at(const Index &index) const {

@@ -31,6 +31,11 @@ public:
   /// Variable `number`, which is `value` in this scope and lies below `extent`.
   Index define(unsigned number, Value value, int64_t extent);
 
+  /// The same for a new variable, or the constant that `value` is.
+  Index name(Value value, int64_t extent);
+  /// `index ^ (index >> 3 & mask)`, as a variable that is computed only once.
+  Index swizzle(const Index &index, int64_t mask);
+
   State &operator[](const Loop &loop) { return states[loop.number]; }
   /// An index of the nest, at the current steps.
   Index at(const Index &index) const;
@@ -54,7 +59,8 @@ private:
   struct Known {
     Index index;
     bool isWide;
-    /// If not 0, the value says whether the index lies below it.
+    /// If positive, the value says whether the index lies below it. If
+    /// negative, it is the index swizzled with that mask.
     int64_t limit;
     Value value;
   };
@@ -82,6 +88,8 @@ private:
   std::deque<Scope> scopes;
   DenseMap<unsigned, Variable> variables;
   DenseMap<Attribute, Value> constants;
+  DenseMap<Value, unsigned> swizzled;
+  unsigned nextName = 1U << 22;
 };
 
 } // namespace mlir::luminal

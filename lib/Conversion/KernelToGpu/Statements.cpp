@@ -4,6 +4,7 @@
 #include "Statements.h"
 
 #include "../Accumulators.h"
+#include "Luminal/LoopNest/Fragments.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <numeric>
@@ -14,42 +15,23 @@ using Kind = Statement::Kind;
 
 static constexpr int64_t kVectorBytes = 16;
 
-GpuStatements::GpuStatements(ImplicitLocOpBuilder &b, const LoopNest &nest,
-                             const Threads &threads, const Gpu &gpu,
-                             gpu::GPUFuncOp function, Positions &positions,
-                             GpuMemory &memory)
-    : b(b), nest(nest), threads(threads), function(function),
-      positions(positions), memory(memory), scalars(b, function.getLoc(), &gpu),
+GpuStatements::GpuStatements(GpuEmission &state)
+    : b(state.b), nest(state.nest), threads(state.threads), state(state),
+      positions(state.positions), memory(state.memory), scalars(state.scalars),
       shape(nest.matrix.value_or(MatrixShape())) {
-  for (const Buffer &buffer : nest.buffers) {
-    if (buffer.isShared())
-      memories[&buffer] = sharedMemory(buffer.size(), buffer.element);
-    else if (buffer.isIndexed)
-      memories[&buffer] = memref::AllocaOp::create(
-          b, MemRefType::get({buffer.size()}, storageType(buffer.element)));
-  }
-  for (const Statement &statement : nest.statements)
-    if (statement.kind == Kind::Accumulate && statement.buffer->holdsMatrix)
+  for (const Statement &statement : nest.statements) {
+    if (nest.matrix && statement.kind == Kind::Accumulate && statement.buffer->holdsMatrix)
       if (std::optional<MatrixLoops> loops = findMatrixLoops(statement))
         products[statement.buffer] = *loops;
+    if (nest.stagedStore && statement.kind == Kind::Store)
+      blocks = state.sharedMemory(threads.subgroups() * 8 * kStagedPitch, elementType(statement.op->getResult(0)));
+  }
   if (nest.matrix)
-    blocks =
-        sharedMemory(nest.matrixBatch * threads.subgroups() * shape.m * shape.n,
-                     b.getF32Type());
-}
-
-Value GpuStatements::sharedMemory(int64_t size, Type element) {
-  int64_t width = kVectorBytes / elementBytes(element);
-  auto space =
-      gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup);
-  return function.addWorkgroupAttribution(
-      MemRefType::get({llvm::divideCeilSigned(size, width) * width},
-                      storageType(element), AffineMap(), space),
-      b.getLoc());
+    blocks = state.sharedMemory(nest.matrixBatch * threads.subgroups() * shape.m * shape.n, b.getF32Type());
 }
 
 void GpuStatements::declare(const Buffer &buffer) {
-  if (buffer.holdsMatrix)
+  if (products.contains(&buffer))
     clearMatrices(buffer);
   else if (isInRegisters(buffer))
     registers[&buffer].assign(
@@ -62,27 +44,12 @@ Value GpuStatements::read(const Statement &statement) {
   Index address = positions.at(statement.address);
   if (isInRegisters(buffer))
     return registers[&buffer][address.constant()];
-  Value tile = memories.at(&buffer);
+  Value tile = state.tiles.at(&buffer);
   return scalars.fromStorage(
       buffer.element,
       buffer.isShared()
           ? memory.load(tile, address, statement.width)
           : memref::LoadOp::create(b, tile, memory.offset(tile, address)));
-}
-
-/// Whether the current point lies inside the extents, as far as `digits` say.
-Value GpuStatements::isLive(const Statement &statement, DigitSet digits) {
-  Value live;
-  for (const Loop *loop = statement.home; loop->parent; loop = loop->parent) {
-    if (!digits.contains(loop->digit.digit))
-      continue;
-    // The last digit of an axis speaks for the earlier ones, and a serial loop
-    // stops in time.
-    digits = digits - DigitSet::of(loop->digit.digit.axis);
-    if (!loop->is(Mapping::Serial))
-      live = positions.both(live, positions.isLive(*loop));
-  }
-  return live;
 }
 
 void GpuStatements::write(const Statement &statement, Value value) {
@@ -93,35 +60,32 @@ void GpuStatements::write(const Statement &statement, Value value) {
     return;
   }
   if (buffer.feedsMatrix)
-    if (Value live = isLive(statement, statement.digits))
+    if (Value live = state.isLive(statement, statement.digits))
       value = arith::SelectOp::create(
           b, live, value, scalars.constant(b.getZeroAttr(buffer.element)));
   if (statement.across)
     address =
         address + threads.subgroupAlong(statement.across->digit.dimension());
   memory.store(
-      scalars.toStorage(buffer.element, value), memories.at(&buffer), address,
-      statement.width, [&] {
-        if (!buffer.isShared())
-          return Value();
-        Value guard = positions.isBelow(threads.replicaOf(statement), 1);
-        const Loop *outermost = statement.home;
-        if (!outermost->is(Mapping::Dealt))
-          return guard;
-        while (outermost->parent->isFlat())
-          outermost = outermost->parent;
-        return positions.both(
-            guard, positions.isBelow(
-                       threads.pointOf(*outermost, positions[*outermost].slot),
-                       outermost->size * outermost->below));
-      });
+      scalars.toStorage(buffer.element, value), state.tiles.at(&buffer), address,
+      statement.width, [&] { return buffer.isShared() ? state.isDealt(statement) : Value(); });
+}
+
+void GpuStatements::clear(const Statement &statement, ArrayRef<Value> operands) {
+  const Buffer &sums = *statement.buffer;
+  if (sums.seed)
+    write(statement, arith::MulFOp::create(b, registers[sums.seed->buffer][positions.at(statement.address).constant()], operands[0]));
+  else if (!products.contains(&sums))
+    write(statement, scalars.constant(reductionIdentity(addsUp(statement.op), sums.element)));
 }
 
 void GpuStatements::accumulate(const Statement &statement,
                                ArrayRef<Value> operands) {
+  if (const Buffer *part = statement.operands[0]->buffer; part && part->seed == &statement)
+    return write(statement, operands[0]);
   Value before = read(statement);
   Value after = stepAccumulator(b, scalars, statement, before, operands);
-  if (Value live = isLive(statement, statement.digits -
+  if (Value live = state.isLive(statement, statement.digits -
                                          digitsOf(statement.op->getResult(0))))
     after = arith::SelectOp::create(b, live, after, before);
   write(statement, after);
@@ -191,7 +155,7 @@ Value GpuStatements::combine(const Statement &statement) {
     SmallVector<Value> parts;
     for (int64_t i = 0; i < count; ++i)
       parts.push_back(scalars.fromStorage(
-          buffer.element, memory.load(memories.at(&buffer), first + i, width)));
+          buffer.element, memory.load(state.tiles.at(&buffer), first + i, width)));
     for (size_t i = 0; i + 1 < parts.size(); i += 2)
       parts.push_back(joinParts(scalars, statement, parts[i], parts[i + 1]));
     return parts.back();
@@ -220,20 +184,16 @@ Value GpuStatements::emit(const Statement &statement,
           positions.evaluate(positions.at(statement.address)),
           computeType(element));
     return scalars.pointwise(op, operands);
-  case Kind::Load: {
-    auto source = cast<BlockArgument>(cast<LoadOp>(op).getSource());
-    return scalars.fromStorage(
-        element, memory.load(function.getArgument(source.getArgNumber()),
-                             positions.at(statement.address), statement.width,
-                             operands));
-  }
+  case Kind::Load:
+    return scalars.fromStorage(element, memory.load(state.sourceOf(statement), positions.at(statement.address), statement.width, operands));
   case Kind::Store:
-    memory.store(
-        scalars.toStorage(element, operands[0]),
-        function.getArgument(function.getFunctionType().getNumInputs() - 1),
+    if (nest.stagedStore)
+      storeStaged(statement, scalars.toStorage(element, operands[0]));
+    else
+    memory.store(scalars.toStorage(element, operands[0]), state.result,
         positions.at(statement.address), statement.width, [&] {
           Value isFirst = positions.isBelow(threads.replicaOf(statement), 1);
-          return positions.both(isFirst, isLive(statement, statement.digits));
+          return positions.both(isFirst, state.isLive(statement, statement.digits));
         });
     return {};
   case Kind::Read:
@@ -242,9 +202,7 @@ Value GpuStatements::emit(const Statement &statement,
     write(statement, operands[0]);
     return {};
   case Kind::Clear:
-    if (!statement.buffer->holdsMatrix)
-      write(statement, scalars.constant(reductionIdentity(
-                           addsUp(op), statement.buffer->element)));
+    clear(statement, operands);
     return {};
   case Kind::Accumulate:
   case Kind::Repair:

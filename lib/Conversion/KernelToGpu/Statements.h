@@ -3,17 +3,13 @@
 #ifndef LUMINAL_LIB_CONVERSION_KERNELTOGPU_STATEMENTS_H
 #define LUMINAL_LIB_CONVERSION_KERNELTOGPU_STATEMENTS_H
 
-#include "GpuMemory.h"
-#include "Luminal/Conversion/ScalarEmitter.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "Emission.h"
 
 namespace mlir::luminal {
 
 class GpuStatements {
 public:
-  GpuStatements(ImplicitLocOpBuilder &b, const LoopNest &nest,
-                const Threads &threads, const Gpu &gpu, gpu::GPUFuncOp function,
-                Positions &positions, GpuMemory &memory);
+  explicit GpuStatements(GpuEmission &state);
 
   /// Starts the life of a tile.
   void declare(const Buffer &buffer);
@@ -27,17 +23,18 @@ public:
   }
 
   Value emit(const Statement &statement, ArrayRef<Value> operands);
-  /// All the steps of a loop on the matrix unit.
+  /// All the steps of a loop on cooperative matrices.
   void multiplyMatrices(const Loop &depth);
 
   /// For each narrowed loop, the first step that runs.
   DenseMap<const Loop *, Value> firstSteps;
 
 private:
-  Value sharedMemory(int64_t size, Type element);
+  
   Value read(const Statement &statement);
   void write(const Statement &statement, Value value);
-  Value isLive(const Statement &statement, DigitSet digits);
+  void clear(const Statement &statement, ArrayRef<Value> operands);
+  void storeStaged(const Statement &store, Value element);
   void accumulate(const Statement &statement, ArrayRef<Value> operands);
   Value carry(const Statement &statement, Value now);
   Value stretch(const Statement &statement);
@@ -54,16 +51,17 @@ private:
   ImplicitLocOpBuilder &b;
   const LoopNest &nest;
   const Threads &threads;
-  gpu::GPUFuncOp function;
+  GpuEmission &state;
   Positions &positions;
   GpuMemory &memory;
-  ScalarEmitter scalars;
+  ScalarEmitter &scalars;
   MatrixShape shape;
-  DenseMap<const Buffer *, Value> memories;
+  
   DenseMap<const Buffer *, std::vector<Value>> registers;
   DenseMap<const Buffer *, MatrixLoops> products;
-  /// Where each subgroup takes a matrix apart.
+  /// Where each subgroup takes a matrix apart, or stages its store.
   Value blocks;
+  SmallVector<Value> unstored;
 };
 
 } // namespace mlir::luminal
