@@ -117,8 +117,9 @@ void BulkCopies::specialise(function_ref<void(bool)> walk) {
     for (const Ring &ring : rings)
       for (int64_t stage = 0; stage < ring.stages; ++stage)
         for (bool isFull : {true, false})
-          nvidia::initBarrier(b, barrierOf(ring, stage, isFull),
-                              positions.constant(isFull ? 1 : threads.subgroups()));
+          nvidia::initBarrier(
+              b, barrierOf(ring, stage, isFull),
+              positions.constant(isFull ? 1 : threads.subgroups()));
     nvidia::publishBarriers(b);
   });
   gpu::BarrierOp::create(b);
@@ -179,7 +180,8 @@ void BulkCopies::fetch(const Buffer &tile, Value barrier) {
       corner.push_back(positions.evaluate(positions.position(loop)));
     if (source->planeStride)
       corner.push_back(positions.evaluate(positions.at(source->plane)));
-    nvidia::startBulkCopy(b, state.memory.pointer(state.tiles.at(&tile), column),
+    nvidia::startBulkCopy(b,
+                          state.memory.pointer(state.tiles.at(&tile), column),
                           maps.at(&tile), corner, barrier);
   }
 }
@@ -208,8 +210,9 @@ void BulkCopies::release(const Ring &ring, int64_t age, Value since) {
       b.createOrFold<arith::SubIOp>(ring.count, positions.constant(age));
   Value guard = positions.isBelow(state.threads.lane(), 1);
   if (since)
-    guard = positions.both(
-        guard, arith::CmpIOp::create(b, arith::CmpIPredicate::ne, count, since));
+    guard =
+        positions.both(guard, arith::CmpIOp::create(b, arith::CmpIPredicate::ne,
+                                                    count, since));
   Value turn = b.createOrFold<arith::SubIOp>(count, positions.constant(1));
   Value empty = barrierOf(ring, stageOf(ring, turn), false);
   state.when(guard, [&] { nvidia::arrive(b, empty); });

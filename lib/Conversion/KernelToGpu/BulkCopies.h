@@ -9,7 +9,8 @@
 namespace mlir::luminal {
 
 /// One for each bulk tile, in their order.
-std::vector<::luminal::runtime::TensorMap> describeTensors(const LoopNest &nest);
+std::vector<::luminal::runtime::TensorMap>
+describeTensors(const LoopNest &nest);
 
 /// The tiles that are needed during the same items of one loop. Each stage has
 /// a barrier that says that it is full, and one that says that it is empty.

@@ -14,10 +14,9 @@ GpuEmission::GpuEmission(const LoopNest &nest, const Threads &threads,
                                            &function.front())),
       positions(b, nest, gpu, function.front()), memory(b, positions),
       scalars(b, function.getLoc(), &gpu),
-      result(*llvm::find_if(llvm::reverse(function.getArguments()),
-                            [](Value argument) {
-                              return isa<MemRefType>(argument.getType());
-                            })) {
+      result(*llvm::find_if(
+          llvm::reverse(function.getArguments()),
+          [](Value argument) { return isa<MemRefType>(argument.getType()); })) {
   for (const Buffer &buffer : nest.buffers) {
     if (buffer.isShared()) {
       int64_t stage = buffer.bytes() / elementBytes(buffer.element);

@@ -18,10 +18,10 @@ static constexpr int64_t kDepth = 16, kBlock = 8;
 static int64_t turnsOf(const Loop &loop) { return loop.slots / loop.run; }
 
 static int64_t strideOf(const Buffer &tile, Digit digit) {
-  return tile.stride(llvm::find_if(tile.tile, [&](TileDigit held) {
-                       return held.digit == digit;
-                     }) -
-                     tile.tile.begin());
+  return tile.stride(
+      llvm::find_if(tile.tile,
+                    [&](TileDigit held) { return held.digit == digit; }) -
+      tile.tile.begin());
 }
 
 GpuFragments::GpuFragments(GpuEmission &state, GpuStatements &statements)
@@ -47,7 +47,8 @@ SmallVector<Value *> GpuFragments::sumsOf(const Product &product, int64_t row) {
           right = strideOf(*product.sums, product.columns->digit.digit);
   SmallVector<Value *> sums;
   for (int64_t i = 0; i < 2 * product.columns->slots; ++i)
-    sums.push_back(&all[(row + i / 2 % 2) * down + (i / 4 * 2 + i % 2) * right]);
+    sums.push_back(
+        &all[(row + i / 2 % 2) * down + (i / 4 * 2 + i % 2) * right]);
   return sums;
 }
 
@@ -90,7 +91,8 @@ SmallVector<Value> GpuFragments::takeRegisters(const Product &product,
     };
     for (int64_t step : {first, first + kBlock}) {
       Value even = element(step);
-      appendPair(product.right->buffer->element, even, element(step + 1), words);
+      appendPair(product.right->buffer->element, even, element(step + 1),
+                 words);
     }
   }
   positions[depth].step = first;
@@ -134,12 +136,13 @@ SmallVector<Value> GpuFragments::readShared(const Statement &read,
     std::swap(later, deeper);
   for (int64_t turn = 0; !element.isF32() && turn < turns; turn += 2) {
     Index start = threads.startOf(own, turn);
-    int64_t gap = threads.startOf(own, std::min(turn + 1, turns - 1)).constant() -
-                  start.constant();
+    int64_t gap =
+        threads.startOf(own, std::min(turn + 1, turns - 1)).constant() -
+        start.constant();
     Index address = at(start + later * gap + (isAlongRows ? row : 0),
                        deeper * kBlock + (isAlongRows ? 0 : row));
-    SmallVector<Value> blocks =
-        nvidia::loadBlocks(b, state.memory.pointer(tile, address, kBlock), !isAlongRows);
+    SmallVector<Value> blocks = nvidia::loadBlocks(
+        b, state.memory.pointer(tile, address, kBlock), !isAlongRows);
     if (isLeft)
       std::swap(blocks[1], blocks[2]);
     words.append(blocks.begin(), blocks.begin() + (gap ? 4 : 2));
@@ -175,11 +178,11 @@ void GpuFragments::addProducts(const Loop &depth, ArrayRef<Value> words) {
         for (int64_t column = 0; column < columns; ++column) {
           auto own = llvm::make_pointee_range(llvm::make_range(
               sums.begin() + 4 * column, sums.begin() + 4 * column + 4));
-          llvm::copy(nvidia::multiply(
-                         b, element, left,
-                         words.slice((rows + column) * all + part, taken),
-                         llvm::to_vector(own)),
-                     own.begin());
+          llvm::copy(
+              nvidia::multiply(b, element, left,
+                               words.slice((rows + column) * all + part, taken),
+                               llvm::to_vector(own)),
+              own.begin());
         }
       }
     }
@@ -221,8 +224,9 @@ bool GpuFragments::canOverlap(const Loop &depth) const {
 }
 
 static bool areZero(ValueRange values) {
-  return llvm::all_of(
-      values, [](Value value) { return matchPattern(value, m_PosZeroFloat()); });
+  return llvm::all_of(values, [](Value value) {
+    return matchPattern(value, m_PosZeroFloat());
+  });
 }
 
 void GpuFragments::pinSums(const Loop &depth) {
@@ -245,9 +249,9 @@ nvidia::GroupFactor GpuFragments::describe(const Statement &read,
   bool isTransposed = read.address.stride(depth.number) != 1;
   int64_t rowUnits = buffer.panel / kBlock,
           rows = buffer.size() / buffer.shape.back();
-  return {{nvidia::describe(b, tile, positions.evaluate(units + -units.constant()),
-                            units.constant(), rowUnits,
-                            isTransposed ? rows * rowUnits : 1)},
+  return {{nvidia::describe(
+              b, tile, positions.evaluate(units + -units.constant()),
+              units.constant(), rowUnits, isTransposed ? rows * rowUnits : 1)},
           isTransposed};
 }
 
@@ -255,7 +259,8 @@ void GpuFragments::startInGroups(const Loop &depth) {
   // Factors in registers must be ready before the fence.
   SmallVector<Value> held;
   int64_t steps = 0;
-  for (; steps < depth.size && (moveTo(depth, steps) || !steps); steps += kDepth)
+  for (; steps < depth.size && (moveTo(depth, steps) || !steps);
+       steps += kDepth)
     for (const Product &product : productsOf(depth))
       if (!product.left->buffer->isShared())
         held.append(takeRegisters(product, depth));

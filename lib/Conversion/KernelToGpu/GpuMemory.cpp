@@ -27,7 +27,10 @@ Index GpuMemory::inPanels(Value memory, const Index &address) const {
     return start + address;
   int64_t columns = tile->shape.back(), rows = tile->size() / columns;
   Index column = address.mod(columns);
-  return start + (column.floorDiv(tile->panel) * rows + address.floorDiv(columns)) * tile->panel + column.mod(tile->panel);
+  return start +
+         (column.floorDiv(tile->panel) * rows + address.floorDiv(columns)) *
+             tile->panel +
+         column.mod(tile->panel);
 }
 
 /// A swizzle repeats after 8 rows, so most steps stay outside it.
@@ -38,10 +41,13 @@ Index GpuMemory::place(Value memory, const Index &address) {
     return whole;
   int64_t period = 8 * tile->panel;
   Index near = whole.mod(period);
-  return whole.floorDiv(period) * period + positions.swizzle(near, tile->panel - 16 / elementBytes(tile->element));
+  return whole.floorDiv(period) * period +
+         positions.swizzle(near,
+                           tile->panel - 16 / elementBytes(tile->element));
 }
 
-Value GpuMemory::inside(Value memory, const Index &place, int64_t width, ArrayRef<Value> symbols) {
+Value GpuMemory::inside(Value memory, const Index &place, int64_t width,
+                        ArrayRef<Value> symbols) {
   int64_t last = typeOf(memory).getNumElements() - width;
   bool isWide = !llvm::isInt<32>(last);
   Value at = positions.convert(positions.evaluate(place, symbols, isWide),
@@ -53,7 +59,9 @@ Value GpuMemory::inside(Value memory, const Index &place, int64_t width, ArrayRe
 
 Value GpuMemory::offset(Value memory, const Index &address, int64_t width,
                         ArrayRef<Value> symbols) {
-  return arith::IndexCastUIOp::create(b, b.getIndexType(), inside(memory, place(memory, address), width, symbols));
+  return arith::IndexCastUIOp::create(
+      b, b.getIndexType(),
+      inside(memory, place(memory, address), width, symbols));
 }
 
 /// A constant is added last, so that it becomes part of the instruction.
@@ -61,7 +69,8 @@ Value GpuMemory::pointer(Value memory, const Index &address, int64_t width) {
   Index at = place(memory, address);
   if (!at.range().within(typeOf(memory).getNumElements() - width + 1))
     return nvidia::pointerTo(b, memory, inside(memory, at, width, {}), 0);
-  return nvidia::pointerTo(b, memory, positions.evaluate(at + -at.constant()), at.constant());
+  return nvidia::pointerTo(b, memory, positions.evaluate(at + -at.constant()),
+                           at.constant());
 }
 
 Value GpuMemory::load(Value memory, const Index &address, int64_t width,

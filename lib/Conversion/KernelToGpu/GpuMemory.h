@@ -45,7 +45,8 @@ public:
 
 private:
   Index place(Value memory, const Index &address);
-  Value inside(Value memory, const Index &place, int64_t width, ArrayRef<Value> symbols);
+  Value inside(Value memory, const Index &place, int64_t width,
+               ArrayRef<Value> symbols);
   struct Row {
     Value memory;
     Index first;

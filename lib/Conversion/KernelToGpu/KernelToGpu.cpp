@@ -15,12 +15,15 @@ using namespace mlir::luminal;
 
 /// How many workgroups are launched. Persistent ones must fit at once, whatever
 /// registers they turn out to need.
-static int64_t countLaunched(const LoopNest &nest, const Target &target, const Gpu &gpu, int64_t threads) {
+static int64_t countLaunched(const LoopNest &nest, const Target &target,
+                             const Gpu &gpu, int64_t threads) {
   if (!nest.persistent)
     return countGroups(nest);
-  int64_t resident = std::min({gpu.coreGroups, gpu.coreSharedBytes / (nest.sharedBytes + 1024),
+  int64_t resident =
+      std::min({gpu.coreGroups, gpu.coreSharedBytes / (nest.sharedBytes + 1024),
                 gpu.coreRegisters / (threads * target.vectorRegisters)});
-  return std::min(countGroups(nest), target.cores * std::max<int64_t>(1, resident));
+  return std::min(countGroups(nest),
+                  target.cores * std::max<int64_t>(1, resident));
 }
 
 /// The smallest grid inside `limits` that has at least `groups` workgroups.
@@ -65,7 +68,8 @@ FailureOr<GpuKernel> mlir::luminal::lowerKernelToGpu(OpBuilder &builder,
   int64_t count = (threads.subgroups() + nest.producers) * threads.subgroupSize;
   GpuKernel lowered{gpu::GPUFuncOp::create(builder, kernel.getLoc(), name,
                                            builder.getFunctionType(types, {})),
-                    gridFor(countLaunched(nest, target, *target.gpu, count), target.gpu->gridGroups),
+                    gridFor(countLaunched(nest, target, *target.gpu, count),
+                            target.gpu->gridGroups),
                     count, nest.sharedBytes, std::move(maps)};
   gpu::GPUFuncOp function = lowered.function;
   function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),

@@ -32,11 +32,13 @@ static Value addressOf(ImplicitLocOpBuilder &b, Value memory, Type integer) {
 Value nvidia::pointerTo(ImplicitLocOpBuilder &b, Value memory, Value index,
                         int64_t constant) {
   auto type = cast<MemRefType>(memory.getType());
-  Type pointer = pointerType(b, type.getMemorySpace() ? NVVMMemorySpace::Shared
-                                                      : NVVMMemorySpace::Global);
+  Type pointer =
+      pointerType(b, type.getMemorySpace() ? NVVMMemorySpace::Shared
+                                           : NVVMMemorySpace::Global);
   Value at = LLVM::IntToPtrOp::create(b, pointer,
                                       addressOf(b, memory, b.getI64Type()));
-  for (Value step : {index, Value(arith::ConstantIntOp::create(b, constant, 64))})
+  for (Value step :
+       {index, Value(arith::ConstantIntOp::create(b, constant, 64))})
     at = LLVM::GEPOp::create(b, pointer, type.getElementType(), at, step);
   return at;
 }
@@ -61,10 +63,9 @@ SmallVector<Value> nvidia::loadBlocks(ImplicitLocOpBuilder &b, Value row,
                                       bool transposed) {
   Type words = structOf(b, SmallVector<Type>(4, b.getI32Type()));
   return membersOf(
-      b, LdMatrixOp::create(b, words, row, 4,
-                            transposed ? MMALayout::col : MMALayout::row,
-                            b.getAttr<LdStMatrixShapeAttr>(8, 8),
-                            LdStMatrixEltType::B16));
+      b, LdMatrixOp::create(
+             b, words, row, 4, transposed ? MMALayout::col : MMALayout::row,
+             b.getAttr<LdStMatrixShapeAttr>(8, 8), LdStMatrixEltType::B16));
 }
 
 Value nvidia::roundToTf32(ImplicitLocOpBuilder &b, Value value) {
@@ -77,9 +78,9 @@ SmallVector<Value> nvidia::multiply(ImplicitLocOpBuilder &b, Type element,
                                     ValueRange sums) {
   auto typed = [&](ValueRange words) {
     return llvm::map_to_vector(words, [&](Value bits) -> Value {
-      return element.isF16() ? LLVM::BitcastOp::create(
-                                   b, VectorType::get(2, element), bits)
-                             : bits;
+      return element.isF16()
+                 ? LLVM::BitcastOp::create(b, VectorType::get(2, element), bits)
+                 : bits;
     });
   };
   auto type = b.getAttr<MMATypesAttr>(element.isF16()    ? MMATypes::f16

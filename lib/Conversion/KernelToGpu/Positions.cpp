@@ -24,7 +24,8 @@ Index Positions::swizzle(const Index &index, int64_t mask) {
   Value value = remember(index, false, -mask, [&]() -> Value {
     Value plain = evaluate(index);
     Value row = arith::ShRUIOp::create(b, plain, constant(kShift));
-    return arith::XOrIOp::create(b, plain, arith::AndIOp::create(b, row, constant(mask)));
+    return arith::XOrIOp::create(b, plain,
+                                 arith::AndIOp::create(b, row, constant(mask)));
   });
   unsigned number = swizzled.try_emplace(value, nextName++).first->second;
   variables[number] = {value, depthOf(index)};

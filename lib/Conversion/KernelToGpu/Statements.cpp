@@ -20,14 +20,18 @@ GpuStatements::GpuStatements(GpuEmission &state)
       positions(state.positions), memory(state.memory), scalars(state.scalars),
       shape(nest.matrix.value_or(MatrixShape())) {
   for (const Statement &statement : nest.statements) {
-    if (nest.matrix && statement.kind == Kind::Accumulate && statement.buffer->holdsMatrix)
+    if (nest.matrix && statement.kind == Kind::Accumulate &&
+        statement.buffer->holdsMatrix)
       if (std::optional<MatrixLoops> loops = findMatrixLoops(statement))
         products[statement.buffer] = *loops;
     if (nest.stagedStore && statement.kind == Kind::Store)
-      blocks = state.sharedMemory(threads.subgroups() * 8 * kStagedPitch, elementType(statement.op->getResult(0)));
+      blocks = state.sharedMemory(threads.subgroups() * 8 * kStagedPitch,
+                                  elementType(statement.op->getResult(0)));
   }
   if (nest.matrix)
-    blocks = state.sharedMemory(nest.matrixBatch * threads.subgroups() * shape.m * shape.n, b.getF32Type());
+    blocks = state.sharedMemory(nest.matrixBatch * threads.subgroups() *
+                                    shape.m * shape.n,
+                                b.getF32Type());
 }
 
 void GpuStatements::declare(const Buffer &buffer) {
@@ -66,27 +70,35 @@ void GpuStatements::write(const Statement &statement, Value value) {
   if (statement.across)
     address =
         address + threads.subgroupAlong(statement.across->digit.dimension());
-  memory.store(
-      scalars.toStorage(buffer.element, value), state.tiles.at(&buffer), address,
-      statement.width, [&] { return buffer.isShared() ? state.isDealt(statement) : Value(); });
+  memory.store(scalars.toStorage(buffer.element, value),
+               state.tiles.at(&buffer), address, statement.width, [&] {
+                 return buffer.isShared() ? state.isDealt(statement) : Value();
+               });
 }
 
-void GpuStatements::clear(const Statement &statement, ArrayRef<Value> operands) {
+void GpuStatements::clear(const Statement &statement,
+                          ArrayRef<Value> operands) {
   const Buffer &sums = *statement.buffer;
   if (sums.seed)
-    write(statement, arith::MulFOp::create(b, registers[sums.seed->buffer][positions.at(statement.address).constant()], operands[0]));
+    write(statement, arith::MulFOp::create(
+                         b,
+                         registers[sums.seed->buffer]
+                                  [positions.at(statement.address).constant()],
+                         operands[0]));
   else if (!products.contains(&sums))
-    write(statement, scalars.constant(reductionIdentity(addsUp(statement.op), sums.element)));
+    write(statement, scalars.constant(reductionIdentity(addsUp(statement.op),
+                                                        sums.element)));
 }
 
 void GpuStatements::accumulate(const Statement &statement,
                                ArrayRef<Value> operands) {
-  if (const Buffer *part = statement.operands[0]->buffer; part && part->seed == &statement)
+  if (const Buffer *part = statement.operands[0]->buffer;
+      part && part->seed == &statement)
     return write(statement, operands[0]);
   Value before = read(statement);
   Value after = stepAccumulator(b, scalars, statement, before, operands);
-  if (Value live = state.isLive(statement, statement.digits -
-                                         digitsOf(statement.op->getResult(0))))
+  if (Value live = state.isLive(
+          statement, statement.digits - digitsOf(statement.op->getResult(0))))
     after = arith::SelectOp::create(b, live, after, before);
   write(statement, after);
 }
@@ -155,7 +167,8 @@ Value GpuStatements::combine(const Statement &statement) {
     SmallVector<Value> parts;
     for (int64_t i = 0; i < count; ++i)
       parts.push_back(scalars.fromStorage(
-          buffer.element, memory.load(state.tiles.at(&buffer), first + i, width)));
+          buffer.element,
+          memory.load(state.tiles.at(&buffer), first + i, width)));
     for (size_t i = 0; i + 1 < parts.size(); i += 2)
       parts.push_back(joinParts(scalars, statement, parts[i], parts[i + 1]));
     return parts.back();
@@ -185,16 +198,21 @@ Value GpuStatements::emit(const Statement &statement,
           computeType(element));
     return scalars.pointwise(op, operands);
   case Kind::Load:
-    return scalars.fromStorage(element, memory.load(state.sourceOf(statement), positions.at(statement.address), statement.width, operands));
+    return scalars.fromStorage(element,
+                               memory.load(state.sourceOf(statement),
+                                           positions.at(statement.address),
+                                           statement.width, operands));
   case Kind::Store:
     if (nest.stagedStore)
       storeStaged(statement, scalars.toStorage(element, operands[0]));
     else
-    memory.store(scalars.toStorage(element, operands[0]), state.result,
-        positions.at(statement.address), statement.width, [&] {
-          Value isFirst = positions.isBelow(threads.replicaOf(statement), 1);
-          return positions.both(isFirst, state.isLive(statement, statement.digits));
-        });
+      memory.store(scalars.toStorage(element, operands[0]), state.result,
+                   positions.at(statement.address), statement.width, [&] {
+                     Value isFirst =
+                         positions.isBelow(threads.replicaOf(statement), 1);
+                     return positions.both(
+                         isFirst, state.isLive(statement, statement.digits));
+                   });
     return {};
   case Kind::Read:
     return roundRead(b, scalars, statement, read(statement));

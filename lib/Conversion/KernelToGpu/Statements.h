@@ -30,7 +30,6 @@ public:
   DenseMap<const Loop *, Value> firstSteps;
 
 private:
-  
   Value read(const Statement &statement);
   void write(const Statement &statement, Value value);
   void clear(const Statement &statement, ArrayRef<Value> operands);
@@ -56,7 +55,7 @@ private:
   GpuMemory &memory;
   ScalarEmitter &scalars;
   MatrixShape shape;
-  
+
   DenseMap<const Buffer *, std::vector<Value>> registers;
   DenseMap<const Buffer *, MatrixLoops> products;
   /// Where each subgroup takes a matrix apart, or stages its store.

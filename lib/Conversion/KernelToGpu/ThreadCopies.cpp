@@ -27,8 +27,8 @@ void luminal::startCopy(GpuEmission &state, const Statement &write) {
 CopyPipeline::CopyPipeline(GpuEmission &state, const Loop &loop, Value begin,
                            Value end)
     : state(state), loop(loop), end(end),
-      tiles(llvm::make_filter_range(loop.buffers,
-                                    std::mem_fn(&Buffer::isAhead))),
+      tiles(
+          llvm::make_filter_range(loop.buffers, std::mem_fn(&Buffer::isAhead))),
       stages(tiles.front()->stages) {
   // Other threads may still read the last steps of the loop's previous run.
   if (state.nest.persistent ||
@@ -40,8 +40,8 @@ CopyPipeline::CopyPipeline(GpuEmission &state, const Loop &loop, Value begin,
 }
 
 void CopyPipeline::fetch(Value step) {
-  Value runs = state.b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt,
-                                                   step, end);
+  Value runs =
+      state.b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, step, end);
   if (!matchPattern(runs, m_Zero())) {
     state.when(matchPattern(runs, m_One()) ? Value() : runs, [&] {
       select(state.positions.name(step, loop.steps));

@@ -37,11 +37,14 @@ private:
   void emitFor(const Loop &loop, Value begin, Value end, int64_t step,
                function_ref<void(Value)> emit);
   void emitSteps(const Loop &loop, const Index &first, int64_t count);
-  void emitRuns(const Loop &loop, Value begin, Value end, int64_t runs, int64_t count);
+  void emitRuns(const Loop &loop, Value begin, Value end, int64_t runs,
+                int64_t count);
   Value evaluate(const Bound &bound, int64_t most);
-  void emitAroundClear(const Loop &loop, const StepRange &clear, Value begin, Value end);
+  void emitAroundClear(const Loop &loop, const StepRange &clear, Value begin,
+                       Value end);
   const Loop *overlappedProductOf(const Loop &loop) const;
-  void inPipeline(const Loop &loop, Value begin, Value end, function_ref<void()> emit);
+  void inPipeline(const Loop &loop, Value begin, Value end,
+                  function_ref<void()> emit);
   void emitSerial(const Loop &loop);
   void emitFlat(const Loop &loop);
   void emitProducts(const Loop &depth);
@@ -78,15 +81,18 @@ private:
 
 Emitter::Emitter(GpuEmission &state)
     : state(state), nest(state.nest), threads(state.threads), b(state.b),
-      positions(state.positions), statements(state), fragments(state, statements), bulk(state) {
+      positions(state.positions), statements(state),
+      fragments(state, statements), bulk(state) {
   for (const Statement &statement : nest.statements) {
     const Buffer *buffer = statement.buffer;
-    if (!buffer || statement.kind == Kind::Read || statement.kind == Kind::Combine)
+    if (!buffer || statement.kind == Kind::Read ||
+        statement.kind == Kind::Combine)
       continue;
     if (buffer->source)
       copies[itemOf(statement, *buffer->home)] = &statement;
     if (GpuStatements::isInRegisters(*buffer))
-      for (const Loop *loop = statement.home; loop != buffer->home; loop = loop->parent)
+      for (const Loop *loop = statement.home; loop != buffer->home;
+           loop = loop->parent)
         carried[loop].insert(buffer);
   }
 }
@@ -132,7 +138,8 @@ void Emitter::produce(const Loop &loop) {
       if (ring.first == item)
         bulk.fill(ring);
     if (auto *inner = dyn_cast<Loop *>(item))
-      if (llvm::any_of(bulk.rings, [&](Ring &ring) { return liesIn(ring.home, *inner); }))
+      if (llvm::any_of(bulk.rings,
+                       [&](Ring &ring) { return liesIn(ring.home, *inner); }))
         emitLoop(*inner);
   }
 }
@@ -196,7 +203,8 @@ SmallVector<Value *> Emitter::stateOf(const Loop &loop) {
   if (isProducer)
     return values;
   for (const Buffer *buffer : carried[&loop])
-    llvm::append_range(values, llvm::make_pointer_range(statements.registersOf(*buffer)));
+    llvm::append_range(
+        values, llvm::make_pointer_range(statements.registersOf(*buffer)));
   if (prefetchedProductOf(nest, loop))
     llvm::append_range(values, llvm::make_pointer_range(fragments.ahead));
   return values;
@@ -230,9 +238,11 @@ void Emitter::emitSteps(const Loop &loop, const Index &first, int64_t count) {
 }
 
 /// `count` steps of each run from `begin` up to `end`, which lie below `runs`.
-void Emitter::emitRuns(const Loop &loop, Value begin, Value end, int64_t runs, int64_t count) {
+void Emitter::emitRuns(const Loop &loop, Value begin, Value end, int64_t runs,
+                       int64_t count) {
   emitFor(loop, begin, end, 1, [&](Value counter) {
-    emitSteps(loop, positions.define(loop.number, counter, runs) * loop.run, count);
+    emitSteps(loop, positions.define(loop.number, counter, runs) * loop.run,
+              count);
   });
 }
 
@@ -252,11 +262,13 @@ Value Emitter::evaluate(const Bound &bound, int64_t most) {
 }
 
 /// The whole steps in which no mask hides anything get a loop of their own.
-void Emitter::emitAroundClear(const Loop &loop, const StepRange &clear, Value begin, Value end) {
+void Emitter::emitAroundClear(const Loop &loop, const StepRange &clear,
+                              Value begin, Value end) {
   int64_t extent = nest.axes[loop.digit.digit.axis].extent;
   int64_t whole = loop.earlier ? loop.steps : extent / loop.stride;
   auto between = [&](Value low, const Bound &bound) -> Value {
-    return arith::MaxSIOp::create(b, low, arith::MinSIOp::create(b, end, evaluate(bound, whole)));
+    return arith::MaxSIOp::create(
+        b, low, arith::MinSIOp::create(b, end, evaluate(bound, whole)));
   };
   if (clear.begin != Bound{0}) {
     Value first = between(begin, clear.begin);
@@ -281,11 +293,13 @@ const Loop *Emitter::overlappedProductOf(const Loop &loop) const {
 
 /// Emits the steps of `loop` between what starts its copies and products early
 /// and what finishes them.
-void Emitter::inPipeline(const Loop &loop, Value begin, Value end, function_ref<void()> emit) {
+void Emitter::inPipeline(const Loop &loop, Value begin, Value end,
+                         function_ref<void()> emit) {
   if (isProducer)
     return emit();
   if (llvm::any_of(loop.buffers, std::mem_fn(&Buffer::isAhead))) {
-    CopyPipeline &pipeline = pipelines.try_emplace(&loop, state, loop, begin, end).first->second;
+    CopyPipeline &pipeline =
+        pipelines.try_emplace(&loop, state, loop, begin, end).first->second;
     if (const Loop *depth = prefetchedProductOf(nest, loop)) {
       pipeline.await();
       pipeline.select(0);
@@ -293,7 +307,8 @@ void Emitter::inPipeline(const Loop &loop, Value begin, Value end, function_ref<
     }
   }
   const Loop *overlapped = overlappedProductOf(loop);
-  auto own = llvm::make_filter_range(bulk.rings, [&](Ring &ring) { return ring.home == &loop; });
+  auto own = llvm::make_filter_range(
+      bulk.rings, [&](Ring &ring) { return ring.home == &loop; });
   if (overlapped) {
     fragments.pinSums(*overlapped);
     for (Ring &ring : own)
@@ -316,9 +331,11 @@ void Emitter::emitSerial(const Loop &loop) {
   if (points.range().low >= span)
     points = span;
   Value begin = positions.constant(0);
-  Value end = positions.clamp((points + (loop.stride - 1)).floorDiv(loop.stride), 0, loop.steps);
+  Value end = positions.clamp(
+      (points + (loop.stride - 1)).floorDiv(loop.stride), 0, loop.steps);
   if (loop.live) {
-    begin = statements.firstSteps[&loop] = evaluate(loop.live->begin, loop.steps);
+    begin = statements.firstSteps[&loop] =
+        evaluate(loop.live->begin, loop.steps);
     end = arith::MinSIOp::create(b, end, evaluate(loop.live->end, loop.steps));
   }
 
@@ -341,7 +358,8 @@ void Emitter::emitSerial(const Loop &loop) {
     }
     int64_t count = std::max<int64_t>(0, points.constant());
     int64_t whole = count / (loop.stride * loop.run);
-    int64_t rest = llvm::divideCeilSigned(count, loop.stride) - whole * loop.run;
+    int64_t rest =
+        llvm::divideCeilSigned(count, loop.stride) - whole * loop.run;
     if (whole == 1)
       inScope(nullptr, [&] { emitSteps(loop, 0, loop.run); });
     else if (whole)
@@ -425,7 +443,12 @@ void Emitter::emitGroups(ArrayRef<int64_t> grid) {
     if (count == 1)
       continue;
     Value id = narrow(gpu::BlockIdOp::create(b, dimension));
-    first = first ? arith::AddIOp::create(b, arith::MulIOp::create(b, first, positions.constant(count)), id) : id;
+    first =
+        first
+            ? arith::AddIOp::create(
+                  b, arith::MulIOp::create(b, first, positions.constant(count)),
+                  id)
+            : id;
   }
   int64_t groups = countGroups(nest), launched = llvm::product_of(grid);
   if (groups < launched) {
@@ -434,11 +457,15 @@ void Emitter::emitGroups(ArrayRef<int64_t> grid) {
     b.setInsertionPointToStart(scf::IfOp::create(b, isNeeded).thenBlock());
   }
   // Where a mask ends a loop early, the last workgroups have the most to do.
-  bool isReversed = nest.hasFragments && llvm::any_of(nest.loops, [](const Loop &loop) {
-    return loop.live && loop.live->begin == Bound{0};
-  });
+  bool isReversed =
+      nest.hasFragments && llvm::any_of(nest.loops, [](const Loop &loop) {
+        return loop.live && loop.live->begin == Bound{0};
+      });
   auto emitGroup = [&](Value number) {
-    group = isReversed && number ? arith::SubIOp::create(b, positions.constant(groups - 1), number) : number;
+    group =
+        isReversed && number
+            ? arith::SubIOp::create(b, positions.constant(groups - 1), number)
+            : number;
     emitBody(nest.root());
   };
   inScope(nullptr, [&] {
@@ -451,7 +478,8 @@ void Emitter::emitGroups(ArrayRef<int64_t> grid) {
                        narrow(gpu::SubgroupIdOp::create(b, IntegerAttr())),
                        threads.subgroups());
     if (groups > launched)
-      emitFor(nest.root(), first ? first : positions.constant(0), positions.constant(groups), launched, emitGroup);
+      emitFor(nest.root(), first ? first : positions.constant(0),
+              positions.constant(groups), launched, emitGroup);
     else
       emitGroup(first);
   });
@@ -470,7 +498,7 @@ LogicalResult Emitter::run(ArrayRef<int64_t> grid) {
   return success(statementCount <= kMostStatements);
 }
 
-
-LogicalResult mlir::luminal::emitLoops(GpuEmission &state, ArrayRef<int64_t> grid) {
+LogicalResult mlir::luminal::emitLoops(GpuEmission &state,
+                                       ArrayRef<int64_t> grid) {
   return Emitter(state).run(grid);
 }
