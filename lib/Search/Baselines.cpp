@@ -17,8 +17,8 @@ public:
   explicit Baseline(const StrategySetup &setup)
       : extractor(setup.extractor),
         start(extractor.outline(setup.start.choices)),
-        usesPrior(setup.usesPrior), random(setup.seed),
-        seen{fingerprint(setup.start.region.get())} {}
+        usesPrior(setup.usesPrior), batchSize(setup.batchSize),
+        random(setup.seed), seen{fingerprint(setup.start.region.get())} {}
 
   std::vector<Candidate> propose(ArrayRef<const Trial *> ranking,
                                  function_ref<bool()> isLate) final {
@@ -31,7 +31,7 @@ public:
           return a.seconds < b.seconds;
         });
       for (const Outline &program : pool) {
-        if (batch.size() == kBatch || !std::isfinite(program.seconds) ||
+        if (batch.size() == batchSize || !std::isfinite(program.seconds) ||
             (usesPrior && program.seconds > kHopeless * start.seconds))
           continue;
         Candidate candidate = extractor.replay(program.choices);
@@ -48,6 +48,7 @@ protected:
   Extractor &extractor;
   Outline start;
   bool usesPrior;
+  size_t batchSize;
   std::mt19937_64 random;
 
 private:
@@ -95,7 +96,7 @@ public:
 private:
   std::vector<Outline> draw(ArrayRef<const Trial *>) override {
     std::vector<Outline> pool;
-    for (size_t i = 0; i < (usesPrior ? kDrawn : kBatch); ++i) {
+    for (size_t i = 0; i < (usesPrior ? kDrawn : batchSize); ++i) {
       Candidate candidate = extractor.random(random);
       pool.push_back({.choices = std::move(candidate.choices),
                       .seconds = candidate.seconds});

@@ -42,7 +42,7 @@ public:
              .target = options.target,
              .device = options.device,
              .seed = options.seed,
-             .waitsForBuilds = true})) {}
+             .isUnhurried = true})) {}
 
   /// The number of random candidates that were run.
   FailureOr<int64_t> run(int64_t count) {
@@ -55,12 +55,18 @@ public:
     Trial pick{0, extractor.pick(), {}};
     bool pickPassed = check(pick);
     int64_t passed = 0;
-    for (int64_t ordinal = 1; ordinal <= count && !unavailable; ++ordinal) {
-      progress.show(llvm::formatv("checking @{0}: candidate {1} of {2}",
-                                  region.getSymName(), ordinal, count)
-                        .str());
-      passed += check(
-          {ordinal, drawPlausible(extractor, pick.candidate, random), {}});
+    for (int64_t ordinal = 1; ordinal <= count && !unavailable;) {
+      std::vector<Candidate> batch;
+      while (batch.size() < batchSizeFor(options.target) &&
+             ordinal + std::ssize(batch) <= count)
+        batch.push_back(drawPlausible(extractor, pick.candidate, random));
+      bench->prepare(batch);
+      for (size_t i = 0; i < batch.size() && !unavailable; ++i, ++ordinal) {
+        progress.show(llvm::formatv("checking @{0}: candidate {1} of {2}",
+                                    region.getSymName(), ordinal, count)
+                          .str());
+        passed += check({ordinal, std::move(batch[i]), {}});
+      }
     }
     // Each disagreement with it has added a sample, which it may fail.
     if (pickPassed && !unavailable)

@@ -47,7 +47,7 @@ static LogicalResult scheduleByKnobs(ModuleOp module,
   for (RegionOp region : module.getOps<RegionOp>()) {
     if (region.isScheduled())
       continue;
-    saturate(region, options.rules);
+    saturate(region, options.rules, options.target);
     Extractor extractor(region, options.target, options.rules);
     llvm::Expected<Candidate> candidate =
         extractor.withKnobs(extractor.pick().choices, knobs);

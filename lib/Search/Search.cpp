@@ -292,7 +292,8 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
   std::string tree =
       schedule.isMeasured() ? session.cache.loadTree(job.key) : "";
   std::unique_ptr<Strategy> strategy = createStrategy(
-      options.strategy, {extractor, first, seed, options.usesPrior, tree});
+      options.strategy, {extractor, first, seed, options.usesPrior, tree,
+                         batchSizeFor(options.target)});
   std::unique_ptr<Bench> bench = openBench(job, end, hardEnd);
 
   Tournament::Limits limits;

@@ -4,17 +4,26 @@
 #define LUMINAL_SEARCH_STRATEGY_H
 
 #include "Bench.h"
+#include "Luminal/Dialect/TargetKind.h"
 
 namespace mlir::luminal {
 
 /// A candidate modelled at more than this many times the best is never built,
 /// unless the prior is off.
 constexpr double kHopeless = 100;
-/// Candidates that are built together. It does not follow the machine's cores,
-/// since a replay must propose the same ones everywhere.
+/// Candidates that are proposed together, so that they can be built side by
+/// side. It does not follow the machine's cores, since a replay must propose
+/// the same ones everywhere.
 constexpr size_t kBatch = 4;
+/// The same for CUDA, where building a candidate takes far longer than timing
+/// it.
+constexpr size_t kCudaBatch = 16;
 /// Moves that the cost model ranks for one batch.
 constexpr unsigned kDrawn = 24;
+
+inline size_t batchSizeFor(const Target &target) {
+  return kindOf(target) == TargetKind::Cuda ? kCudaBatch : kBatch;
+}
 
 /// Its answers follow from its setup and the trials alone, never from a clock.
 class Strategy {
@@ -40,6 +49,7 @@ struct StrategySetup {
   bool usesPrior = true;
   /// What `Strategy::save` gave in an earlier search of this build, if any.
   StringRef saved;
+  size_t batchSize = kBatch;
 };
 
 /// Monte Carlo tree search. With the prior and nothing saved, its first

@@ -73,6 +73,7 @@ private:
 
   Extractor &extractor;
   bool usesPrior;
+  size_t batchSize;
   std::mt19937_64 random;
   SearchTree tree;
   /// The node of each trial.
@@ -99,7 +100,8 @@ static uint32_t identify(const Candidate &candidate) {
 
 TreeSearch::TreeSearch(const StrategySetup &setup)
     : extractor(setup.extractor), usesPrior(setup.usesPrior),
-      random(setup.seed), tree(SearchTree::parse(setup.saved)) {
+      batchSize(setup.batchSize), random(setup.seed),
+      tree(SearchTree::parse(setup.saved)) {
   uint32_t program = identify(setup.start);
   int64_t first = kNone;
   for (int64_t position = 0; position < tree.size(); ++position) {
@@ -374,7 +376,7 @@ std::vector<Candidate> TreeSearch::propose(ArrayRef<const Trial *>,
   if (tree.size() == 1 && usesPrior)
     addSecondChoice();
   for (unsigned idle = 0;
-       batch.size() < kBatch && idle < kPatience && !isLate();) {
+       batch.size() < batchSize && idle < kPatience && !isLate();) {
     size_t before = batch.size();
     step();
     idle = batch.size() > before ? 0 : idle + 1;

@@ -3,6 +3,7 @@
 #include "Luminal/Search/Worker.h"
 
 #include "Clock.h"
+#include "Luminal/Runtime/Cuda.h"
 #include "Luminal/Search/Checker.h"
 #include "Luminal/Search/Duel.h"
 #include "Luminal/Search/TestInputs.h"
@@ -171,8 +172,8 @@ Reply Session::sampleReference(const Request &request) {
   return reply;
 }
 
-/// Compiles a function that launches every region, since the compiler builds
-/// the kernels of one function side by side.
+/// Compiles a function that launches every region, since the compiler and the
+/// device's driver build the kernels of one function side by side.
 Reply Session::build(const Request &request) {
   Location loc = UnknownLoc::get(&context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
@@ -199,8 +200,11 @@ Reply Session::build(const Request &request) {
   func::ReturnOp::create(builder, loc, outputs);
   function.setType(
       builder.getFunctionType(arguments, ValueRange(outputs).getTypes()));
-  return failed(compiler->compile(function)) ? fail(Kind::Rejected, lastError)
-                                             : Reply();
+  FailureOr<Executable> executable = compiler->compile(function);
+  if (failed(executable))
+    return fail(Kind::Rejected, lastError);
+  device->compileAhead(executable->plan);
+  return {};
 }
 
 /// The arena, the packed constants and one thread's scratch memory.
@@ -243,7 +247,9 @@ Reply Session::load(const Request &request) {
     parameters.push_back(experiments[0]->arguments[position]);
   auto program = device->load(plan, parameters);
   if (!program)
-    return failOnDevice(Kind::CutOff, program.error());
+    return failOnDevice(runtime::isRefusedPtx(program.error()) ? Kind::Rejected
+                                                               : Kind::CutOff,
+                        program.error());
 
   LoadedCandidate &slot = slots[request.slot];
   slot = {std::move(*program), executable->inputs};
@@ -395,4 +401,14 @@ void mlir::luminal::serveSearch(const runtime::os::Channel &channel) {
     if (channel.send(reply.encode()) != Done)
       return;
   }
+}
+
+int mlir::luminal::runWorker() {
+  auto channel = runtime::os::Channel::toParent();
+  if (!channel) {
+    llvm::errs() << "luminal-worker is started by the search, not by hand\n";
+    return 1;
+  }
+  serveSearch(*channel);
+  return 0;
 }

@@ -1,12 +1,14 @@
 #include "WorkerBench.h"
 
 #include "Clock.h"
+#include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Search/Duel.h"
 #include "Luminal/Search/TestInputs.h"
 #include "Luminal/Target/CpuCompiler.h"
 #include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/RuleRegistry.h"
 #include "RegionText.h"
+#include "Strategy.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -14,6 +16,11 @@ using Kind = Outcome::Kind;
 
 /// The most seconds for what should take next to none.
 constexpr double kPatience = 120;
+/// The seconds that any candidate has to be built. CUDA's driver may take 5 for
+/// a kernel that is far larger than the first.
+constexpr double kBuildSeconds = 4, kCudaBuildSeconds = 10;
+/// The seconds that any run has when nothing is short of time.
+constexpr double kUnhurriedRun = 30;
 /// A timed sample repeats a short run for about this long.
 constexpr double kSampleSeconds = 1e-3;
 /// A run that is longer than this spends little of its time filling the caches.
@@ -48,16 +55,18 @@ class WorkerBench : public Bench {
 public:
   WorkerBench(WorkerProcess &worker, BenchSetup setup)
       : worker(worker), setup(std::move(setup)),
-        span(std::clamp(this->setup.softEnd - now(), 0.1, 60.0)) {}
+        span(std::clamp(this->setup.softEnd - now(), 0.1, 60.0)) {
+    // That driver flushes the cache itself before each timed run.
+    if (isCuda())
+      this->setup.evictBytes = 0;
+  }
 
   void prepare(ArrayRef<Candidate> candidates) override {
-    if (candidates.size() < 2 || setup.target.cores < 2 || !open().passed())
-      return;
-    Request request{.kind = Request::Kind::Build};
-    for (const Candidate &candidate : candidates)
-      request.regions.push_back(printRegion(candidate.region.get()));
-    // A failure blames no one: each candidate is then built by itself.
-    call(request, 2 * getBuildLimit());
+    upcoming.clear();
+    if (setup.target.cores > 1)
+      for (const Candidate &candidate : candidates)
+        upcoming.push_back(printRegion(candidate.region.get()));
+    built = 0;
   }
 
   Outcome run(Step step, const Trial &trial, const Trial *incumbent) override {
@@ -75,10 +84,32 @@ private:
     return worker.call(request, std::min(seconds, setup.hardEnd - now()));
   }
 
+  bool isCuda() const { return kindOf(setup.target) == TargetKind::Cuda; }
+
   double getBuildLimit() const {
-    return firstBuildSeconds > 0 && !setup.waitsForBuilds
-               ? 4 + 3 * firstBuildSeconds
-               : kPatience;
+    if (firstBuildSeconds == 0 || setup.isUnhurried)
+      return kPatience;
+    return (isCuda() ? kCudaBuildSeconds : kBuildSeconds) +
+           3 * firstBuildSeconds;
+  }
+
+  /// If `region` is to come and is not built, builds it and as many after it as
+  /// keep the cores busy. More would delay its timing for nothing.
+  void buildAhead(const std::string &region) {
+    size_t position = llvm::find(upcoming, region) - upcoming.begin();
+    size_t count =
+        std::min(upcoming.size() - position,
+                 std::max<size_t>(kBatch, runtime::os::usableCpus()));
+    if (position < built || count < 2)
+      return;
+    Request request{.kind = Request::Kind::Build,
+                    .regions = ArrayRef(upcoming).slice(position, count)};
+    built = position + count;
+    // A failure blames no one: each candidate is then built by itself.
+    if (!call(request, 2 * getBuildLimit()).outcome.passed()) {
+      upcoming.erase(upcoming.begin(), upcoming.begin() + built);
+      built = 0;
+    }
   }
 
   /// Makes the worker ready for this region, again if it was stopped.
@@ -98,6 +129,7 @@ private:
 
   Outcome start() {
     programs.clear();
+    built = 0;
     hostileSets.clear();
     hostileSeconds = 0;
     Outcome outcome = call({.kind = Request::Kind::Open,
@@ -129,11 +161,15 @@ private:
       return outcome;
     if (programs.contains(trial.ordinal))
       return {};
+    std::string region = printRegion(trial.candidate.region.get());
+    buildAhead(region);
+    if (Outcome outcome = open(); !outcome.passed())
+      return outcome;
     int64_t keep = other ? other->ordinal : -1;
     std::erase_if(programs, [&](auto &entry) { return entry.first != keep; });
     double begin = now();
     Reply reply = call({.kind = Request::Kind::Load,
-                        .regions = {printRegion(trial.candidate.region.get())},
+                        .regions = {region},
                         .slot = trial.ordinal,
                         .keep = keep},
                        getBuildLimit());
@@ -152,6 +188,8 @@ private:
                                incumbent ? incumbent->outcome.seconds : 0);
     double limit =
         incumbent ? 2 + 20 * incumbent->outcome.seconds : 5 + 200 * expected;
+    if (setup.isUnhurried)
+      limit = std::max(limit, kUnhurriedRun);
     for (int attempt = 0; attempt < 2; ++attempt) {
       if (Outcome outcome = load(trial, incumbent); !outcome.passed())
         return outcome;
@@ -233,7 +271,7 @@ private:
 
   /// The times of `trial`, whose run takes about `seconds`.
   Outcome sample(const Trial &trial, double seconds) {
-    bool isCold = setup.evictBytes > 0;
+    bool isCold = setup.evictBytes > 0 || isCuda();
     bool warmUp = !isCold && needsWarmUp(trial, seconds);
     lastTimed = trial.ordinal;
     double runs = std::clamp(kSampleSeconds / seconds, 1.0, isCold ? 3.0 : 200);
@@ -314,8 +352,13 @@ private:
   /// What the incumbent took in the last duel, over the seconds that it keeps.
   double pace = 1;
 
+  /// What `prepare` announced.
+  std::vector<std::string> upcoming;
+
   // What the running worker holds.
   bool isOpen = false;
+  /// The position in `upcoming` after the last that it has built.
+  size_t built = 0;
   /// What `Load` said of each loaded trial, by its ordinal.
   std::map<int64_t, Reply> programs;
   int64_t lastTimed = -1;

@@ -18,8 +18,9 @@ struct BenchSetup {
   int64_t evictBytes = 0;
   /// When work is wound down, and when it is broken off.
   double softEnd = INFINITY, hardEnd = INFINITY;
-  /// Whether a candidate may take far longer to compile than the first did.
-  bool waitsForBuilds = false;
+  /// Whether a candidate may take far longer to compile than the first did, and
+  /// to run than the model says.
+  bool isUnhurried = false;
 };
 
 /// Only one such bench may use `worker` at a time. With no incumbent,

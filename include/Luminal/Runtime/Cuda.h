@@ -40,6 +40,10 @@ bool isCudaDeviceName(std::string_view name);
 /// Devices have the numbers that the driver gives them.
 Result<CudaDescription> describeCudaDevice(std::string_view name);
 
+/// Whether an error of `Device::load` says that the driver refused a kernel's
+/// PTX, rather than that the plan asks too much of the device.
+bool isRefusedPtx(const Error &error);
+
 /// What `Device::load` gives on a CUDA device. It lives in the device's primary
 /// context, as PyTorch and the CUDA runtime do. A `run` that times its
 /// launches flushes the L2 cache first.

@@ -9,6 +9,9 @@ namespace mlir::luminal {
 /// `channel`, until that closes.
 void serveSearch(const runtime::os::Channel &channel);
 
+/// Serves the search that started this process, and gives the exit status.
+int runWorker();
+
 } // namespace mlir::luminal
 
 #endif

@@ -140,3 +140,7 @@ Result<SharedEntry> ModuleCache::compile(const Kernel &kernel,
 }
 
 } // namespace luminal::runtime::cuda
+
+bool luminal::runtime::isRefusedPtx(const Error &error) {
+  return error.message.find("': CUDA_ERROR_INVALID_PTX") != std::string::npos;
+}
