@@ -9,11 +9,17 @@ namespace mlir::luminal::runner {
 
 static constexpr int64_t kMostRequested = 10'000'000;
 
-static LogicalResult timeOnce(Run run, std::vector<double> &samples) {
+FailureOr<double> timeOnHost(function_ref<LogicalResult()> body) {
   Stopwatch watch;
-  LogicalResult outcome = run();
-  samples.push_back(watch.seconds());
-  return outcome;
+  if (failed(body()))
+    return failure();
+  return watch.seconds();
+}
+
+static LogicalResult timeOnce(Run run, std::vector<double> &samples) {
+  FailureOr<double> seconds = run();
+  samples.push_back(seconds.value_or(0));
+  return seconds;
 }
 
 FailureOr<std::vector<double>> timeRuns(Run run, size_t mostRuns) {

@@ -21,7 +21,11 @@ private:
   Clock::time_point start = Clock::now();
 };
 
-using Run = function_ref<LogicalResult()>;
+/// Runs once, and gives the seconds that count.
+using Run = function_ref<FailureOr<double>()>;
+
+/// The seconds of `body` on the host's clock.
+FailureOr<double> timeOnHost(function_ref<LogicalResult()> body);
 
 /// The seconds of each run, with as many runs as fit in about a second, but no
 /// more than `mostRuns`.

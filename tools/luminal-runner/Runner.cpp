@@ -252,8 +252,9 @@ private:
     FailureOr<std::vector<Tensor>> results = runReference(function, arguments);
     if (failed(results) || failed(signature.writeResults(*results)))
       return failure();
-    return finish(*results, [&]() -> LogicalResult {
-      return runReference(function, arguments);
+    return finish(*results, [&] {
+      return timeOnHost(
+          [&]() -> LogicalResult { return runReference(function, arguments); });
     });
   }
 
@@ -298,7 +299,11 @@ private:
     if (failed(results) || failed(signature.writeResults(*results)) ||
         (options.describesKernels() && failed(explainMeasured())))
       return failure();
-    return finish(*results, run);
+    auto *cuda = dynamic_cast<runtime::CudaProgram *>(program.get());
+    return finish(*results, [&] {
+      return cuda ? orFail(cuda->timeColdRun(inputs, outputs))
+                  : timeOnHost(run);
+    });
   }
 
   LogicalResult explainMeasured() {
@@ -310,7 +315,7 @@ private:
         list.push_back(time);
       return outcome;
     };
-    if (failed(timeRuns(run, /*mostRuns=*/200)))
+    if (failed(timeRuns([&] { return timeOnHost(run); }, /*mostRuns=*/200)))
       return failure();
     llvm::transform(samples, seconds.begin(), median);
     explanation.emplace(executable.launchedAtLoad, executable.launched, seconds,
