@@ -10,7 +10,7 @@ PRESET = $$(command -v clang++-22 >/dev/null && echo default || echo portable)
 CXX_FILES = $(shell find benchmarks examples include lib test tools -name '*.cpp' -o -name '*.h')
 LINTERS := lint-clang-format lint-clang-tidy lint-ruff lint-mypy
 
-.PHONY: build demo test test-full bench docs format lint $(LINTERS) test-tools
+.PHONY: build demo test test-full bench cuda-bundle docs format lint $(LINTERS) test-tools
 .NOTPARALLEL:
 
 build:
@@ -36,6 +36,11 @@ bench: build
 	@$(INSTALL) peers
 	cmake --build build --target luminal-machine-limits
 	"$(PYTHON)" -m benchmarks.kernels $(ARGS)
+
+cuda-bundle: build
+	@$(INSTALL) peers
+	cmake --build build --target luminal-bundled
+	PYTHONPATH=test/python:utils "$(PYTHON)" -m benchmarks.cuda.bundle build/luminal-cuda.tar.xz
 
 docs: build
 	python3 utils/generate_references.py docs/reference

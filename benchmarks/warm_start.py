@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def write_decoder(folder: Path) -> list[str]:
     """Exports the decoder; gives the runner's arguments for it."""
-    sys.path.insert(0, str(ROOT / "test/python"))
+    sys.path[:0] = [str(ROOT / "test/python"), str(ROOT / "utils")]
     [case] = [case for case in importlib.import_module("programs.models").CASES if case.name == "decoder"]
     return [str(argument) for argument in importlib.import_module("harness").write(case, folder)]
 

@@ -18,6 +18,7 @@ from jax._src.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
+from comparison import allowance, difference
 from tools import RUNNER, run
 
 TO_LINALG = "builtin.module(inline,func.func(chlo-legalize-to-stablehlo),stablehlo-legalize-to-linalg,canonicalize)"
@@ -104,19 +105,7 @@ class Case:
 
 def mismatch(case, got, want):
     """How `got` differs from `want` by more than the case allows, or None."""
-    if got.shape != want.shape:
-        return f"shape {got.shape}, expected {want.shape}"
-    right = got == want
-    if want.dtype.kind == "f" and want.size:
-        scale = np.where(np.isfinite(want), np.abs(want), 0)
-        if not case.per_element and want.ndim:
-            scale = scale.max(-1 if want.shape[-1] > 1 else None, keepdims=True)
-        with np.errstate(invalid="ignore"):
-            right |= (np.abs(got - want) <= case.tolerance * scale) | (np.isnan(got) & np.isnan(want))
-    if right.all():
-        return None
-    at = tuple(int(i) for i in np.argwhere(~right)[0])
-    return f"{(~right).sum()} wrong; at {at} got {got[at]}, expected {want[at]}"
+    return difference(got, want, allowance(want, case.tolerance, case.per_element))
 
 
 def write(case, folder: Path, program=None):

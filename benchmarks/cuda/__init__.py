@@ -1,0 +1,1 @@
+"""The check of a machine with an NVIDIA GPU, and the bundle that carries it there. See docs/cuda.md."""
