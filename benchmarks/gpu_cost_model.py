@@ -102,7 +102,7 @@ def overall(scores: Sequence[Score]) -> Score:
 
 def fit(pricer: Pricer) -> dict[str, float]:
     """Robust least squares of log times. Each constant is drawn weakly to its guess, where the search starts."""
-    pull, outlier, farthest = 0.05, 0.1, np.log(8)
+    pull, outlier, farthest = 0.1, 0.1, np.log(8)
     text = CONSTANTS.read_text()
     guesses = np.array([float(guess) for guess in re.findall(r"^CONSTANT\(\w+, ([^,]+),", text, re.MULTILINE)])
     measured = np.array([row.microseconds for row in pricer.rows])

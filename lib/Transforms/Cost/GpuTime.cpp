@@ -74,8 +74,7 @@ Units TimeModel::unitsOf(const StepWork &step) const {
                     target.issueWidth),
             .special = step.special * static_cast<double>(gpu.subgroupSize) /
                        kSpecialLanes,
-            .shared = (step.turns + step.copyTurns * constants.copyTurn +
-                       step.bulkTurns * constants.bulkTurn) /
+            .shared = (step.turns + step.copyTurns * constants.copyTurn) /
                       target.loadUnits,
             .link = (step.requests * constants.request +
                      step.splitRequests * constants.splitRequest +
@@ -99,8 +98,8 @@ double TimeModel::busiest(const Units &units) const {
 double TimeModel::aloneOf(const StepWork &step, const Units &units) const {
   // A subgroup reaches only its own part of the core's units.
   double part = target.issueWidth / work.subgroups;
-  double running =
-      part * units.matrix +
+  constexpr double kProductLatency = 32;
+double running = std::max(part * units.matrix, kProductLatency * step.chain) +
       std::max(part * units.special, constants.instructionCycles *
                                          (step.arithmetic + step.accesses)) +
       constants.turnCycles * step.turns;
@@ -113,13 +112,14 @@ double TimeModel::aloneOf(const StepWork &step, const Units &units) const {
   // Subgroups that meet at barriers all want one unit, and all wait, at once.
   double computing = std::max(units.special, work.subgroups * step.arithmetic /
                                                  target.arithmeticUnits);
-  double together =
-      busiest(units) + constants.lockstep * std::min(units.matrix, computing);
+  double together = busiest(units) + constants.lockstep * std::min(units.matrix, computing);
+// A group does nothing beside its product.
+if (work.groupMatrix)
+together = std::max(together, units.matrix + units.issue);
   return std::max(running, together) + waits;
 }
 
 StepTime TimeModel::timeGroup() const {
-  double copy = gpu.memoryLatency * constants.copyWait;
   // A producer fetches the next tiles while the last results are stored.
   double fills =
       work.persistent && work.hasProducer
@@ -137,7 +137,8 @@ StepTime TimeModel::timeGroup() const {
       break;
     StepTime &outer = times[step.parent];
     outer.units.add(time.units, step.steps);
-    if (step.ahead > 0)
+    double copy = gpu.memoryLatency * constants.copyWait + units.link * constants.copyTransfer;
+if (step.ahead > 0)
       outer.alone +=
           fills * copy + time.alone +
           std::max(0.0, step.steps - 1) *
@@ -167,7 +168,7 @@ double TimeModel::cycles() const {
                    wave(std::fmod(perCore, work.resident));
   if (work.longest > 1)
     running = std::max(work.groups / cores / work.resident * full +
-                           (work.isLongestFirst
+                           (work.evensOut
                                 ? 0
                                 : constants.straggling * work.longest * full),
                        work.longest * group.alone);
@@ -182,10 +183,13 @@ double mlir::luminal::gpuSeconds(const GpuWork &work, const Target &target,
   constexpr double kMostCode = 16'000;
   /// A pick should never spill, so even a little costs more than it would take.
   constexpr double kAnySpill = 1.5, kAllSpilled = 16;
-  if (!target.gpu || work.code > kMostCode)
+  /// The widest accesses win a tie.
+constexpr double kNarrowest = 0.05;
+if (!target.gpu || work.code > kMostCode)
     return INFINITY;
   double cycles = TimeModel(work, target, *target.gpu, constants).cycles();
-  if (work.spilled > 0)
+  cycles *= 1 + kNarrowest * work.narrowness;
+if (work.spilled > 0)
     cycles *= kAnySpill + kAllSpilled * work.spilled / work.registers;
   // Long code crowds the instruction cache.
   cycles = cycles * (1 + work.code / kMostCode / 8) + target.launchCycles;

@@ -2,6 +2,7 @@
 
 #include "GpuCost.h"
 #include "GpuThread.h"
+#include "Luminal/LoopNest/Fragments.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -30,7 +31,7 @@ private:
     /// The registers that one step loads, and the requests that those make.
     double loaded = 0, missed = 0;
     double products = 0;
-    bool readsShared = false, computes = false;
+    bool readsShared = false;
   };
 
   Block &blockOf(const Loop &loop) { return blocks[serialLoopOf(loop).number]; }
@@ -42,7 +43,8 @@ private:
   void addBalance(const Loop &narrowed);
   void addProduct(const Statement &statement, const FragmentProduct &product);
   void addShared(const Statement &statement, double instances);
-  void addLoad(const Statement &statement, double instances);
+  void addWidth(const Statement &statement, double bytes, bool isWidest);
+ void addLoad(const Statement &statement, double instances);
   void addStore(const Statement &statement, double instances);
   void addCombine(const Statement &statement, double instances);
   double shareOf(const Statement &statement);
@@ -59,7 +61,7 @@ private:
   SmallVector<Block, 32> blocks;
   double turnBytes;
   GpuWork work;
-  Waste banks, sectors;
+  Waste banks, sectors, widths;
   SmallVector<const Statement *> loads;
   /// Values made of indices alone.
   llvm::SmallPtrSet<const Statement *, 8> positions;
@@ -101,8 +103,7 @@ void WorkCounter::addBalance(const Loop &narrowed) {
     double longest = std::max(first, last) / counts[narrowed.number].steps;
     if (first == last || longest < kEven)
       continue;
-    work.isLongestFirst &=
-        last > first && (cores->depth == 1 || work.longest > 1);
+    work.evensOut &= !nest.persistent && last > first && (cores->depth == 1 || work.longest > 1);
     work.longest = std::max(work.longest, longest);
   }
 }
@@ -110,7 +111,7 @@ void WorkCounter::addBalance(const Loop &narrowed) {
 void WorkCounter::placeGroups(KernelCost &cost) {
   /// Registers are handed out so many at a time. A producer gives back all but
   /// a few of its own, if several groups of four subgroups can use them.
-  constexpr int64_t kGrain = 8, kOfProducer = 24, kMostWithProducer = 240;
+  constexpr int64_t kGrain = 8, kOfProducer = 24, kMostWithProducer = 232;
   int64_t own = threads.subgroups() * gpu.subgroupSize,
           producing = nest.producers * gpu.subgroupSize;
   auto roundDown = [](int64_t count) { return count / kGrain * kGrain; };
@@ -135,7 +136,10 @@ void WorkCounter::placeGroups(KernelCost &cost) {
        static_cast<double>(gpu.coreSharedBytes) /
            static_cast<double>(nest.sharedBytes +
                                std::clamp<int64_t>(reserved, 1, 1024))}));
-  for (const Loop *loop : nest.coreLoops())
+  // Persistent ones are launched as if each thread took all that it may.
+if (nest.persistent)
+fit = std::min(fit, std::floor(static_cast<double>(gpu.coreRegisters) / (size * static_cast<double>(target.vectorRegisters))));
+for (const Loop *loop : nest.coreLoops())
     work.groups *= static_cast<double>(loop->steps);
   double perCore = std::ceil(work.groups / static_cast<double>(target.cores));
   work.resident = std::clamp(fit, 1.0, perCore);
@@ -177,6 +181,7 @@ void WorkCounter::addProduct(const Statement &statement,
     instructions += nest.groupMatrix ? 0 : least / kTurns;
   }
   step.matrixInstructions += instructions;
+if (!nest.groupMatrix) step.chain = std::max(step.chain, deep / static_cast<double>(gpu.fragmentDepth));
   work.code += block.copies * instructions;
   ++block.products;
 }
@@ -191,7 +196,7 @@ void WorkCounter::addShared(const Statement &statement, double instances) {
          turns = tile.panel ? least : lanes.turns;
   banks.add(block.total * times, turns, least);
   if (statement.kind == Kind::Write && tile.stages) {
-    (tile.isBulk ? step.bulkTurns : step.copyTurns) += times * turns;
+    step.copyTurns += times * turns;
     return;
   }
   block.readsShared |= statement.kind == Kind::Read;
@@ -210,6 +215,10 @@ static double addressInstructions(const Statement &statement) {
              ? 6
          : statement.mayStray ? 2
                               : 0.5;
+}
+
+void WorkCounter::addWidth(const Statement &statement, double bytes, bool isWidest) {
+widths.add(bytes, isWidest ? 1 : static_cast<double>(statement.width * statement.bytes()) / static_cast<double>(target.vectorBytes), 1);
 }
 
 void WorkCounter::addLoad(const Statement &statement, double instances) {
@@ -237,6 +246,7 @@ void WorkCounter::addLoad(const Statement &statement, double instances) {
       }))
     bytes = 0;
   loads.push_back(&statement);
+addWidth(statement, bytes, isCopy && tile->isBulk);
   double requests = bytes / static_cast<double>(gpu.sectorBytes) * lanes.lines /
                     lanes.sectors / block.total / work.subgroups;
   step.requests += requests;
@@ -263,7 +273,8 @@ void WorkCounter::addStore(const Statement &statement, double instances) {
   double times = instances / static_cast<double>(statement.width);
   LaneAccess lanes = access.lanesOf(statement);
   double least = lanes.bytes / static_cast<double>(gpu.sectorBytes);
-  if (nest.stagedStore) {
+  addWidth(statement, blockOf(*statement.home).total * work.subgroups * times * lanes.bytes, nest.stagedStore);
+if (nest.stagedStore) {
     constexpr double kAccessesOfLine = 1.5, kPasses = 3;
     double lines = times * lanes.bytes / static_cast<double>(target.lineBytes);
     step.accesses += kAccessesOfLine * lines;
@@ -333,7 +344,7 @@ void WorkCounter::add(const Statement &statement) {
   double times = instances * shareOf(statement);
   step.arithmetic += times * price.all;
   step.special += times * price.special;
-  block.computes |= price.all > 0;
+  
   double accesses = statement.leavesThread() ? 1 : 0;
   work.code += instances * block.copies *
                (price.all + accesses / static_cast<double>(statement.width));
@@ -369,7 +380,7 @@ void WorkCounter::addWaits(const Loop &loop) {
   step.nearWaits += block.readsShared || block.loaded > 0 ? 1 / run : 0;
   if (!nest.groupMatrix)
     step.nearWaits += nest.prefetched ? 0 : block.products;
-  else if (block.computes || block.products > 1 || step.barriers > 0)
+  else if (!onlyProductOf(loop) || !llvm::all_of(loop.buffers, std::mem_fn(&Buffer::isBulk)))
     step.productWaits += block.products;
 
   int64_t stages = 0;
@@ -404,6 +415,7 @@ GpuWork WorkCounter::count(double programBytes, KernelCost &cost) {
       addWaits(loop);
   cost.bankConflicts = banks.factor();
   cost.uncoalesced = sectors.factor();
+work.narrowness = 1 - widths.factor();
 
   auto capacity = static_cast<double>(target.caches.back().bytes);
   work.memoryBytes =

@@ -22,10 +22,11 @@ struct StepWork {
   double arithmetic = 0, special = 0, accesses = 0, matrixInstructions = 0;
   /// Multiply-adds on the matrix unit.
   double products = 0;
-  /// Cycles of shared memory and the first cache: for accesses, and for what
-  /// the threads' copies and the copy engine write.
-  double turns = 0, copyTurns = 0, bulkTurns = 0;
-  /// Requests to the last cache, each within one line. Of those, the copies
+/// The most instructions of one subgroup's products that wait for each other.
+double chain = 0;
+  /// Cycles of shared memory and the first cache: for accesses, and for what copies write.
+double turns = 0, copyTurns = 0;
+/// Requests to the last cache, each within one line. Of those, the copies
   /// that padding moves off a line of shared memory.
   double requests = 0, splitRequests = 0;
   /// Sectors that its stores touch beyond the least.
@@ -46,13 +47,15 @@ struct GpuWork {
   double resident = 1;
   /// The registers that a thread needs, and how many of them it cannot have.
   double registers = 0, spilled = 0;
-  /// The longest workgroup as a multiple of the mean, and whether the long
-  /// ones start first.
+  /// The longest workgroup as a multiple of the mean, and whether the cores
+  /// even that out: the long ones start first, on whichever core is free.
   double longest = 1;
-  bool isLongestFirst = true;
+  bool evensOut = true;
   bool groupMatrix = false, persistent = false, hasProducer = false;
   /// What passes between the last cache and the device's memory.
   double memoryBytes = 0;
+/// By how much its accesses of global memory fall short of the widest, from 0 to 1.
+double narrowness = 0;
   /// Instructions of code.
   double code = 0;
 };
