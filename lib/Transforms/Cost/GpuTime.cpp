@@ -99,7 +99,8 @@ double TimeModel::aloneOf(const StepWork &step, const Units &units) const {
   // A subgroup reaches only its own part of the core's units.
   double part = target.issueWidth / work.subgroups;
   constexpr double kProductLatency = 32;
-double running = std::max(part * units.matrix, kProductLatency * step.chain) +
+  double running =
+      std::max(part * units.matrix, kProductLatency * step.chain) +
       std::max(part * units.special, constants.instructionCycles *
                                          (step.arithmetic + step.accesses)) +
       constants.turnCycles * step.turns;
@@ -112,10 +113,11 @@ double running = std::max(part * units.matrix, kProductLatency * step.chain) +
   // Subgroups that meet at barriers all want one unit, and all wait, at once.
   double computing = std::max(units.special, work.subgroups * step.arithmetic /
                                                  target.arithmeticUnits);
-  double together = busiest(units) + constants.lockstep * std::min(units.matrix, computing);
-// A group does nothing beside its product.
-if (work.groupMatrix)
-together = std::max(together, units.matrix + units.issue);
+  double together =
+      busiest(units) + constants.lockstep * std::min(units.matrix, computing);
+  // A group does nothing beside its product.
+  if (work.groupMatrix)
+    together = std::max(together, units.matrix + units.issue);
   return std::max(running, together) + waits;
 }
 
@@ -137,8 +139,9 @@ StepTime TimeModel::timeGroup() const {
       break;
     StepTime &outer = times[step.parent];
     outer.units.add(time.units, step.steps);
-    double copy = gpu.memoryLatency * constants.copyWait + units.link * constants.copyTransfer;
-if (step.ahead > 0)
+    double copy = gpu.memoryLatency * constants.copyWait +
+                  units.link * constants.copyTransfer;
+    if (step.ahead > 0)
       outer.alone +=
           fills * copy + time.alone +
           std::max(0.0, step.steps - 1) *
@@ -167,11 +170,10 @@ double TimeModel::cycles() const {
   double running = std::floor(perCore / work.resident) * full +
                    wave(std::fmod(perCore, work.resident));
   if (work.longest > 1)
-    running = std::max(work.groups / cores / work.resident * full +
-                           (work.evensOut
-                                ? 0
-                                : constants.straggling * work.longest * full),
-                       work.longest * group.alone);
+    running = std::max(
+        work.groups / cores / work.resident * full +
+            (work.evensOut ? 0 : constants.straggling * work.longest * full),
+        work.longest * group.alone);
   return overlap({running, constants.memoryTime * work.memoryBytes /
                                target.memoryBytesPerCycle / cores},
                  constants.memoryPower);
@@ -184,12 +186,12 @@ double mlir::luminal::gpuSeconds(const GpuWork &work, const Target &target,
   /// A pick should never spill, so even a little costs more than it would take.
   constexpr double kAnySpill = 1.5, kAllSpilled = 16;
   /// The widest accesses win a tie.
-constexpr double kNarrowest = 0.05;
-if (!target.gpu || work.code > kMostCode)
+  constexpr double kNarrowest = 0.05;
+  if (!target.gpu || work.code > kMostCode)
     return INFINITY;
   double cycles = TimeModel(work, target, *target.gpu, constants).cycles();
   cycles *= 1 + kNarrowest * work.narrowness;
-if (work.spilled > 0)
+  if (work.spilled > 0)
     cycles *= kAnySpill + kAllSpilled * work.spilled / work.registers;
   // Long code crowds the instruction cache.
   cycles = cycles * (1 + work.code / kMostCode / 8) + target.launchCycles;

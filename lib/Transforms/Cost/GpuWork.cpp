@@ -44,7 +44,7 @@ private:
   void addProduct(const Statement &statement, const FragmentProduct &product);
   void addShared(const Statement &statement, double instances);
   void addWidth(const Statement &statement, double bytes, bool isWidest);
- void addLoad(const Statement &statement, double instances);
+  void addLoad(const Statement &statement, double instances);
   void addStore(const Statement &statement, double instances);
   void addCombine(const Statement &statement, double instances);
   double shareOf(const Statement &statement);
@@ -103,7 +103,8 @@ void WorkCounter::addBalance(const Loop &narrowed) {
     double longest = std::max(first, last) / counts[narrowed.number].steps;
     if (first == last || longest < kEven)
       continue;
-    work.evensOut &= !nest.persistent && last > first && (cores->depth == 1 || work.longest > 1);
+    work.evensOut &= !nest.persistent && last > first &&
+                     (cores->depth == 1 || work.longest > 1);
     work.longest = std::max(work.longest, longest);
   }
 }
@@ -137,9 +138,11 @@ void WorkCounter::placeGroups(KernelCost &cost) {
            static_cast<double>(nest.sharedBytes +
                                std::clamp<int64_t>(reserved, 1, 1024))}));
   // Persistent ones are launched as if each thread took all that it may.
-if (nest.persistent)
-fit = std::min(fit, std::floor(static_cast<double>(gpu.coreRegisters) / (size * static_cast<double>(target.vectorRegisters))));
-for (const Loop *loop : nest.coreLoops())
+  if (nest.persistent)
+    fit = std::min(
+        fit, std::floor(static_cast<double>(gpu.coreRegisters) /
+                        (size * static_cast<double>(target.vectorRegisters))));
+  for (const Loop *loop : nest.coreLoops())
     work.groups *= static_cast<double>(loop->steps);
   double perCore = std::ceil(work.groups / static_cast<double>(target.cores));
   work.resident = std::clamp(fit, 1.0, perCore);
@@ -181,7 +184,9 @@ void WorkCounter::addProduct(const Statement &statement,
     instructions += nest.groupMatrix ? 0 : least / kTurns;
   }
   step.matrixInstructions += instructions;
-if (!nest.groupMatrix) step.chain = std::max(step.chain, deep / static_cast<double>(gpu.fragmentDepth));
+  if (!nest.groupMatrix)
+    step.chain =
+        std::max(step.chain, deep / static_cast<double>(gpu.fragmentDepth));
   work.code += block.copies * instructions;
   ++block.products;
 }
@@ -217,8 +222,14 @@ static double addressInstructions(const Statement &statement) {
                               : 0.5;
 }
 
-void WorkCounter::addWidth(const Statement &statement, double bytes, bool isWidest) {
-widths.add(bytes, isWidest ? 1 : static_cast<double>(statement.width * statement.bytes()) / static_cast<double>(target.vectorBytes), 1);
+void WorkCounter::addWidth(const Statement &statement, double bytes,
+                           bool isWidest) {
+  widths.add(bytes,
+             isWidest
+                 ? 1
+                 : static_cast<double>(statement.width * statement.bytes()) /
+                       static_cast<double>(target.vectorBytes),
+             1);
 }
 
 void WorkCounter::addLoad(const Statement &statement, double instances) {
@@ -246,7 +257,7 @@ void WorkCounter::addLoad(const Statement &statement, double instances) {
       }))
     bytes = 0;
   loads.push_back(&statement);
-addWidth(statement, bytes, isCopy && tile->isBulk);
+  addWidth(statement, bytes, isCopy && tile->isBulk);
   double requests = bytes / static_cast<double>(gpu.sectorBytes) * lanes.lines /
                     lanes.sectors / block.total / work.subgroups;
   step.requests += requests;
@@ -273,8 +284,11 @@ void WorkCounter::addStore(const Statement &statement, double instances) {
   double times = instances / static_cast<double>(statement.width);
   LaneAccess lanes = access.lanesOf(statement);
   double least = lanes.bytes / static_cast<double>(gpu.sectorBytes);
-  addWidth(statement, blockOf(*statement.home).total * work.subgroups * times * lanes.bytes, nest.stagedStore);
-if (nest.stagedStore) {
+  addWidth(statement,
+           blockOf(*statement.home).total * work.subgroups * times *
+               lanes.bytes,
+           nest.stagedStore);
+  if (nest.stagedStore) {
     constexpr double kAccessesOfLine = 1.5, kPasses = 3;
     double lines = times * lanes.bytes / static_cast<double>(target.lineBytes);
     step.accesses += kAccessesOfLine * lines;
@@ -344,7 +358,7 @@ void WorkCounter::add(const Statement &statement) {
   double times = instances * shareOf(statement);
   step.arithmetic += times * price.all;
   step.special += times * price.special;
-  
+
   double accesses = statement.leavesThread() ? 1 : 0;
   work.code += instances * block.copies *
                (price.all + accesses / static_cast<double>(statement.width));
@@ -380,7 +394,8 @@ void WorkCounter::addWaits(const Loop &loop) {
   step.nearWaits += block.readsShared || block.loaded > 0 ? 1 / run : 0;
   if (!nest.groupMatrix)
     step.nearWaits += nest.prefetched ? 0 : block.products;
-  else if (!onlyProductOf(loop) || !llvm::all_of(loop.buffers, std::mem_fn(&Buffer::isBulk)))
+  else if (!onlyProductOf(loop) ||
+           !llvm::all_of(loop.buffers, std::mem_fn(&Buffer::isBulk)))
     step.productWaits += block.products;
 
   int64_t stages = 0;
@@ -415,7 +430,7 @@ GpuWork WorkCounter::count(double programBytes, KernelCost &cost) {
       addWaits(loop);
   cost.bankConflicts = banks.factor();
   cost.uncoalesced = sectors.factor();
-work.narrowness = 1 - widths.factor();
+  work.narrowness = 1 - widths.factor();
 
   auto capacity = static_cast<double>(target.caches.back().bytes);
   work.memoryBytes =

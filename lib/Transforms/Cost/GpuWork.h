@@ -22,11 +22,12 @@ struct StepWork {
   double arithmetic = 0, special = 0, accesses = 0, matrixInstructions = 0;
   /// Multiply-adds on the matrix unit.
   double products = 0;
-/// The most instructions of one subgroup's products that wait for each other.
-double chain = 0;
-  /// Cycles of shared memory and the first cache: for accesses, and for what copies write.
-double turns = 0, copyTurns = 0;
-/// Requests to the last cache, each within one line. Of those, the copies
+  /// The most instructions of one subgroup's products that wait for each other.
+  double chain = 0;
+  /// Cycles of shared memory and the first cache: for accesses, and for what
+  /// copies write.
+  double turns = 0, copyTurns = 0;
+  /// Requests to the last cache, each within one line. Of those, the copies
   /// that padding moves off a line of shared memory.
   double requests = 0, splitRequests = 0;
   /// Sectors that its stores touch beyond the least.
@@ -54,8 +55,9 @@ struct GpuWork {
   bool groupMatrix = false, persistent = false, hasProducer = false;
   /// What passes between the last cache and the device's memory.
   double memoryBytes = 0;
-/// By how much its accesses of global memory fall short of the widest, from 0 to 1.
-double narrowness = 0;
+  /// By how much its accesses of global memory fall short of the widest, from 0
+  /// to 1.
+  double narrowness = 0;
   /// Instructions of code.
   double code = 0;
 };
