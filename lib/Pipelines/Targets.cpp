@@ -8,6 +8,7 @@
 #include "Luminal/Target/CpuCode.h"
 #include "Luminal/Transforms/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -99,6 +100,7 @@ void mlir::luminal::buildNvvmPipeline(OpPassManager &passes,
       buildScheduling(passes, options, ConvertLuminalGpuToNvvmOptions().target);
   passes.addPass(createConvertLuminalToGpu({target}));
   passes.addPass(createConvertLuminalGpuToNvvm({target}));
+  passes.nest("gpu.module").addPass(createCanonicalizerPass());
 }
 
 void mlir::luminal::buildRocdlPipeline(OpPassManager &passes,
@@ -107,6 +109,7 @@ void mlir::luminal::buildRocdlPipeline(OpPassManager &passes,
       passes, options, ConvertLuminalGpuToRocdlOptions().target);
   passes.addPass(createConvertLuminalToGpu({target}));
   passes.addPass(createConvertLuminalGpuToRocdl({target}));
+  passes.nest("gpu.module").addPass(createCanonicalizerPass());
 }
 
 static void registerPipeline(StringRef name, StringRef kernels,

@@ -1,4 +1,6 @@
-#include "GpuBackend.h"
+// LLVM's part for a GPU.
+
+#include "Luminal/Target/GpuCode.h"
 
 #include "Backend.h"
 #include "Luminal/Conversion/GpuToLlvm.h"

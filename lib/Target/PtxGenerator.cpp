@@ -1,9 +1,9 @@
 // Kernels as PTX, and the launches of AMD's, which have the same form.
 
 #include "Generator.h"
-#include "GpuBackend.h"
 #include "Luminal/Conversion/LuminalToGpu.h"
 #include "Luminal/Dialect/TargetKind.h"
+#include "Luminal/Target/GpuCode.h"
 
 using namespace mlir;
 using namespace mlir::luminal;

@@ -10,6 +10,13 @@ namespace mlir::luminal {
 /// NVIDIA's assembly is PTX, and only AMD has code objects.
 enum class GpuFormat : uint8_t { LLVM, Assembly, CodeObject };
 
+/// Loads what `emitGpuCode` needs, so that it can run on several threads.
+void loadGpuTargetDialects(MLIRContext &context);
+
+/// The code of the one `gpu.module` in `module`, whose kernels it consumes.
+FailureOr<std::string> emitGpuCode(ModuleOp module, const Target &target,
+                                   GpuFormat format);
+
 /// A module with an entry point for each of the plan's kernels, under that
 /// kernel's name. `executable` was compiled for `target`.
 FailureOr<std::string> emitGpuLibrary(const Executable &executable,

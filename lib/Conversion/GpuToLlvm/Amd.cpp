@@ -1,5 +1,6 @@
 #include "../ScalarEmitterLanes.h"
 #include "Vendor.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
 #include "mlir/Dialect/AMDGPU/Utils/Chipset.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -56,6 +57,8 @@ public:
                         RewritePatternSet &patterns,
                         ConversionTarget &legal) const override {
     legal.addLegalDialect<ROCDL::ROCDLDialect>();
+    // The pattern of a shuffle emits arith ops.
+    arith::populateArithToLLVMConversionPatterns(converter, patterns);
     populateGpuToROCDLConversionPatterns(
         converter, patterns, gpu::amd::Runtime::HIP,
         amdgpu::Chipset::parse(target.processor).value_or(amdgpu::Chipset()));
