@@ -24,14 +24,16 @@ add_executable(luminal-random-schedule EXCLUDE_FROM_ALL metal/RandomSchedule.cpp
 luminal_use_mlir(luminal-random-schedule)
 target_link_libraries(luminal-random-schedule PRIVATE LuminalPipelines)
 
+add_subdirectory(cuda)
+
 find_program(LUMINAL_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 set(run_tests ${LUMINAL_PYTHON} ${PROJECT_SOURCE_DIR}/utils/run_tests.py
     --build ${PROJECT_BINARY_DIR} --lit ${LUMINAL_LIT})
 add_custom_target(check-luminal COMMAND ${run_tests} USES_TERMINAL)
 add_custom_target(check-luminal-full COMMAND ${run_tests} --full USES_TERMINAL)
-add_dependencies(check-luminal LuminalMetalSimulator)
+add_dependencies(check-luminal LuminalMetalSimulator LuminalPtxSimulator)
 add_dependencies(check-luminal-full LuminalMetalSimulator luminal-machine-limits
-                 luminal-random-schedule)
+                 luminal-random-schedule LuminalPtxSimulator)
 if(GTest_FOUND)
   add_dependencies(check-luminal luminal-unit-tests)
   add_dependencies(check-luminal-full luminal-unit-tests)

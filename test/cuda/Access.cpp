@@ -1,0 +1,473 @@
+// Loads, stores and `cp.async`, and what they cost the memory.
+
+#include "Decoder.h"
+#include "Machine.h"
+
+#include <algorithm>
+
+using namespace ptx;
+
+/// Turns a generic address into one of the space that it points into.
+static Space resolve(uint64_t &address) {
+  for (Space space : {Space::Shared, Space::Local, Space::Param})
+    if (address >> 32 == getWindow(space) >> 32) {
+      address -= getWindow(space);
+      return space;
+    }
+  return Space::Global;
+}
+
+[[noreturn]] static void failToLocate(const Warp &warp, unsigned lane,
+                                      Space space, const Region &region,
+                                      uint64_t address, uint64_t bytes,
+                                      unsigned alignment) {
+  std::string access = "an access of " + std::to_string(bytes) + " bytes at ";
+  if (space == Space::Global && !region.data)
+    warp.fail(IllegalAddress, lane,
+              access + std::to_string(address) +
+                  " is out of bounds of every allocation");
+  access +=
+      "offset " + std::to_string(int64_t(address - region.start)) + " of " +
+      std::to_string(region.size) + " bytes of " +
+      std::array{"", "global", "shared", "local", "parameter"}[int(space)] +
+      " memory";
+  if (!region.contains(address, bytes))
+    warp.fail(IllegalAddress, lane, access + " is out of bounds");
+  warp.fail(MisalignedAddress, lane,
+            access + " is misaligned: it needs a multiple of " +
+                std::to_string(alignment));
+}
+
+uint64_t Warp::getAddress(const Address &address, unsigned lane) const {
+  expectDefined(address.low, 1U << lane, "the address");
+  expectDefined(address.high, 1U << lane, "the address");
+  uint64_t sum =
+      (rows[address.low][lane] | uint64_t(rows[address.high][lane]) << 32) +
+      address.offset;
+  return address.high ? sum : uint32_t(sum);
+}
+
+Region Warp::locate(Space space, uint64_t address, uint64_t bytes,
+                    unsigned alignment, unsigned lane) const {
+  if (space == Space::Generic)
+    space = resolve(address);
+  // Addresses of the small spaces have 32 bits, whatever their register has.
+  if (space != Space::Global)
+    address = uint32_t(address);
+  else if (!block->global.contains(address, bytes))
+    block->global = block->heap.find(address);
+  const Region &region = space == Space::Global   ? block->global
+                         : space == Space::Shared ? block->shared
+                         : space == Space::Local  ? block->local
+                                                  : block->parameters;
+  if (!region.contains(address, bytes) || address & (alignment - 1))
+    failToLocate(*this, lane, space, region, address, bytes, alignment);
+  Region rest = region.from(address);
+  if (space == Space::Local) {
+    rest.data += (32 * index + lane) * region.size;
+    rest.defined += (32 * index + lane) * region.size;
+  }
+  return rest;
+}
+
+namespace {
+
+/// Where each lane of a request goes.
+struct Places {
+  Places(const Warp &warp, Mask lanes, Space from, const Address &address,
+         unsigned bytes)
+      : space(from), lanes(lanes), bytes(bytes) {
+    warp.expectDefined(address.low, lanes, "the address");
+    warp.expectDefined(address.high, lanes, "the address");
+    const Row &low = warp.rows[address.low], &high = warp.rows[address.high];
+    unsigned first = *Each{lanes};
+    for (unsigned lane = 0; lane < 32; ++lane)
+      addresses[lane] =
+          (low[lane] | uint64_t(high[lane]) << 32) + address.offset;
+    if (from == Space::Generic) {
+      space = resolve(addresses[first]);
+      for (unsigned lane : Each{lanes & (lanes - 1)})
+        if (resolve(addresses[lane]) != space)
+          warp.fail(NotSupported, lane,
+                    "the simulator does not know a request to two spaces");
+    }
+    if (space != Space::Global)
+      for (uint64_t &each : addresses)
+        each = uint32_t(each);
+
+    // Most requests stay within one region, which the lowest address finds.
+    uint64_t least = ~uint64_t(0), greatest = 0, bits = 0;
+    for (unsigned lane = 0; lane < 32; ++lane) {
+      uint64_t each = addresses[lane] =
+          addresses[lanes >> lane & 1 ? lane : first];
+      least = std::min(least, each);
+      greatest = std::max(greatest, each);
+      bits |= each;
+    }
+    unsigned lowest = std::find(addresses.begin(), addresses.end(), least) -
+                      addresses.begin();
+    Region region = warp.locate(space, least, bytes, bytes,
+                                lanes >> lowest & 1 ? lowest : first);
+    if (space != Space::Local && region.contains(greatest, bytes) &&
+        !(bits & (bytes - 1))) {
+      for (unsigned lane = 0; lane < 32; ++lane) {
+        data[lane] = region.data + (addresses[lane] - least);
+        defined[lane] = region.defined + (addresses[lane] - least);
+      }
+      return;
+    }
+    data.fill(region.data);
+    defined.fill(region.defined);
+    for (unsigned lane : Each{lanes}) {
+      Region own = warp.locate(space, addresses[lane], bytes, bytes, lane);
+      data[lane] = own.data;
+      defined[lane] = own.defined;
+    }
+  }
+
+  void countSectors(Counts::Traffic &traffic) const {
+    std::array<uint64_t, 32> sectors;
+    uint64_t greatest = 0;
+    unsigned count = 0;
+    for (unsigned lane : Each{lanes}) {
+      uint64_t sector = addresses[lane] / 32;
+      if (sector > greatest ||
+          (sector < greatest &&
+           !std::count(sectors.begin(), sectors.begin() + count, sector)))
+        sectors[count++] = sector;
+      greatest = std::max(greatest, sector);
+    }
+    ++traffic.requests;
+    traffic.bytes += uint64_t(bytes) * std::popcount(lanes);
+    traffic.sectors += count;
+  }
+
+  /// Lanes are served 128 bytes at a time. Each further word that they need of
+  /// one bank takes another pass.
+  void countConflicts(Counts &counts) const {
+    unsigned width = std::max(bytes, 4U), together = 128 / width;
+    ++counts.sharedRequests;
+    for (unsigned first = 0; first < 32; first += together) {
+      std::array<uint8_t, 32> depths{};
+      std::array<std::array<uint32_t, 32>, 32> words;
+      uint8_t passes = 1;
+      for (unsigned lane : Each{lanes & allLanes >> (32 - together) << first}) {
+        uint32_t word = addresses[lane] & -width, bank = word / 4 % 32;
+        unsigned depth = 0;
+        while (depth < depths[bank] && words[bank][depth] != word)
+          ++depth;
+        words[bank][depth] = word;
+        depths[bank] = std::max<uint8_t>(depths[bank], depth + 1);
+        passes = std::max(passes, depths[bank]);
+      }
+      counts.bankConflicts += passes - 1;
+    }
+  }
+
+  Space space;
+  Mask lanes;
+  unsigned bytes;
+  /// The other lanes repeat one of `lanes`.
+  std::array<uint64_t, 32> addresses;
+  std::array<uint8_t *, 32> data, defined;
+};
+
+template <typename T>
+T peek(const uint8_t *bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof(T));
+  return value;
+}
+
+/// An `ld` or `st`, as pieces of at most 32 bits.
+struct Transfer {
+  Space space;
+  Address address;
+  std::vector<Slot> slots;
+};
+
+template <typename T>
+void load(Warp &warp, Mask lanes, const Transfer &transfer) {
+  Places places(warp, lanes, transfer.space, transfer.address,
+                sizeof(T) * transfer.slots.size());
+  Block &block = *warp.block;
+  if (places.space == Space::Global)
+    places.countSectors(block.counts.loads);
+  if (places.space == Space::Shared) {
+    places.countConflicts(block.counts);
+    block.ordering.read(warp, lanes, places.addresses, places.bytes);
+  }
+  unsigned offset = 0;
+  for (Slot slot : transfer.slots) {
+    Row values;
+    T missing = 0;
+    for (unsigned lane = 0; lane < 32; ++lane) {
+      values[lane] = peek<T>(places.data[lane] +
+                             offset); // NOLINT(bugprone-signed-char-misuse)
+      missing |= ~peek<T>(places.defined[lane] + offset);
+    }
+    warp.set(slot, values, lanes);
+    for (unsigned lane : Each{missing ? lanes : 0})
+      if (T bits = ~peek<T>(places.defined[lane] + offset))
+        warp.setUndefinedBits(slot, lane, bits, warp.current->statement);
+    offset += sizeof(T);
+  }
+}
+
+/// Stores the bytes of a register, and whether each is defined. Returns whether
+/// the memory had them already.
+template <typename T>
+bool put(uint8_t *data, uint8_t *defined, T value, T undefinedBits) {
+  T known = ~T(0);
+  for (unsigned i = 0; undefinedBits && i < 8 * sizeof(T); i += 8)
+    if (undefinedBits >> i & 0xFF)
+      known &= ~(0xFFU << i);
+  bool isSame = peek<T>(defined) == known && !((peek<T>(data) ^ value) & known);
+  std::memcpy(data, &value, sizeof(T));
+  std::memcpy(defined, &known, sizeof(T));
+  return isSame;
+}
+
+template <typename T>
+void store(Warp &warp, Mask lanes, const Transfer &transfer) {
+  Places places(warp, lanes, transfer.space, transfer.address,
+                sizeof(T) * transfer.slots.size());
+  Block &block = *warp.block;
+  if (places.space == Space::Param)
+    warp.fail(IllegalAddress, *Each{lanes}, "a store to a parameter");
+  Mask changed = 0;
+  unsigned offset = 0;
+  for (Slot slot : transfer.slots) {
+    for (unsigned lane : Each{lanes}) {
+      T undefined = warp.getUndefinedBits(slot, lane);
+      if (undefined && places.space == Space::Global)
+        warp.failUndefined(slot, lane, "the value stored");
+      changed |= Mask(!put<T>(places.data[lane] + offset,
+                              places.defined[lane] + offset,
+                              warp.rows[slot][lane], undefined))
+                 << lane;
+    }
+    offset += sizeof(T);
+  }
+  if (places.space == Space::Global)
+    places.countSectors(block.counts.stores);
+  if (places.space != Space::Shared)
+    return;
+  places.countConflicts(block.counts);
+  for (unsigned lane : Each{lanes})
+    block.ordering.write(
+        warp, lane, block.ordering.stamp(warp, 32 * warp.index + lane),
+        places.addresses[lane], places.bytes, !(changed >> lane & 1));
+}
+
+void takeCacheHints(Decoder &d) {
+  d.takeAny({"L1::evict_normal", "L1::evict_unchanged", "L1::evict_first",
+             "L1::evict_last", "L1::no_allocate"});
+  d.takeAny({"L2::64B", "L2::128B", "L2::256B"});
+}
+
+template <bool IsLoad>
+void loadOrStore(Decoder &d) {
+  Space space = d.takeSpace();
+  d.takeAny({"weak", "volatile"});
+  IsLoad ? d.takeAny({"ca", "cg", "cs", "lu", "cv"})
+         : d.takeAny({"wb", "cg", "cs", "wt"});
+  if (IsLoad && space == Space::Global)
+    d.take("nc");
+  takeCacheHints(d);
+  unsigned count = 1 << (1 + d.takeAny({"v2", "v4"}));
+  Type type = d.takeType();
+  unsigned bits = type.getWidth();
+  d.require(bits >= 8 && bits * count <= 128);
+  if (space == Space::Shared || space == Space::Generic)
+    d.noteSharedAccess(bits * count / 8);
+  Transfer transfer{space, d.address(IsLoad)};
+  std::vector<Operand> items = d.getItems(d.operand(!IsLoad), count);
+  for (const Operand &item : items) {
+    Slot slot =
+        IsLoad ? d.result(item, type, true) : d.source(item, type, true);
+    transfer.slots.push_back(slot);
+    if (bits == 64)
+      transfer.slots.push_back(slot + 1);
+  }
+  bool isSigned = type.kind == Type::Signed;
+  auto run = bits == 8    ? (!IsLoad    ? store<uint8_t>
+                             : isSigned ? load<int8_t>
+                                        : load<uint8_t>)
+             : bits == 16 ? (!IsLoad    ? store<uint16_t>
+                             : isSigned ? load<int16_t>
+                                        : load<uint16_t>)
+                          : (!IsLoad ? store<uint32_t> : load<uint32_t>);
+  d.act([=](Warp &warp, Mask lanes) { run(warp, lanes, transfer); });
+  if (IsLoad)
+    for (const Operand &item : items)
+      d.extend(item, type);
+}
+
+void convertAddress(Decoder &d) {
+  bool fromGeneric = d.take("to");
+  Space space = d.takeSpace();
+  d.require(space != Space::Generic);
+  d.expect("u64");
+  uint64_t shift = fromGeneric ? -getWindow(space) : getWindow(space);
+  d.arithmetic(
+      d.result(0, b64), [=](uint64_t a) { return a + shift; },
+      d.source(1, b64));
+}
+
+/// ldmatrix and stmatrix. Lanes 8 j to 8 j + 7 point at the rows of the matrix
+/// in register j.
+template <bool IsLoad>
+void moveMatrices(Decoder &d) {
+  d.needs(IsLoad ? 75 : 90);
+  for (const char *modifier : {"sync", "aligned", "m8n8", "b16"})
+    d.expect(modifier);
+  unsigned count = 1 << d.expectAny({"x1", "x2", "x4"});
+  bool transposes = d.take("trans");
+  Transfer transfer{d.takeSpace(), d.address(IsLoad)};
+  for (const Operand &item : d.getItems(d.operand(!IsLoad), count))
+    transfer.slots.push_back(IsLoad ? d.result(item, b32)
+                                    : d.source(item, b32));
+  d.noteSharedAccess(IsLoad ? 16 : transposes ? 2 : 4);
+
+  d.actTogether([=](Warp &warp, Mask lanes) {
+    if (lanes != allLanes)
+      warp.fail(IllegalInstruction, *Each{lanes},
+                "this needs all 32 threads of a warp");
+    Mask pointing = allLanes >> (32 - 8 * count);
+    Places places(warp, pointing, transfer.space, transfer.address, 16);
+    if (places.space != Space::Shared)
+      warp.fail(IllegalAddress, 0, "the address is not of shared memory");
+    places.countConflicts(warp.block->counts);
+    Ordering &ordering = warp.block->ordering;
+    if (IsLoad) {
+      unsigned agent = ordering.getAgent(warp, Ordering::MatrixLoads);
+      for (unsigned lane : Each{pointing})
+        ordering.readTogether(warp, ordering.stamp(warp, agent),
+                              places.addresses[lane], 16);
+      ordering.await(warp, allLanes, agent, ordering.tick());
+    }
+    for (unsigned j = 0; j < count; ++j) {
+      Slot slot = transfer.slots[j];
+      if (IsLoad)
+        warp.define(slot, allLanes);
+      for (unsigned lane = 0; lane < 32; ++lane) {
+        uint32_t value = IsLoad ? 0 : warp.rows[slot][lane];
+        uint32_t undefined = warp.getUndefinedBits(slot, lane);
+        for (unsigned half = 0; half < 2; ++half) {
+          unsigned row = lane / 4, column = lane % 4 * 2 + half,
+                   shift = 16 * half;
+          if (transposes)
+            std::swap(row, column);
+          uint8_t *data = places.data[8 * j + row] + 2 * column;
+          uint8_t *defined = places.defined[8 * j + row] + 2 * column;
+          if (IsLoad) {
+            value |= uint32_t(peek<uint16_t>(data)) << shift;
+            undefined |= (peek<uint16_t>(defined) ^ 0xFFFFU) << shift;
+            continue;
+          }
+          put<uint16_t>(data, defined, value >> shift, undefined >> shift);
+          ordering.write(warp, lane,
+                         ordering.stamp(warp, 32 * warp.index + lane),
+                         places.addresses[8 * j + row] + 2 * column, 2);
+        }
+        warp.rows[slot][lane] = value;
+        if (IsLoad && undefined)
+          warp.setUndefinedBits(slot, lane, undefined, warp.current->statement);
+      }
+    }
+  });
+}
+
+void copyAsync(Decoder &d) {
+  d.needs(80);
+  bool bypassesL1 = d.expectAny({"ca", "cg"});
+  d.require(d.takeSpace() == Space::Shared && d.take("global"));
+  takeCacheHints(d);
+  Address to = d.address(0), from = d.address(1);
+  uint32_t bytes = d.getInteger(2);
+  d.require(bytes == 16 || (!bypassesL1 && (bytes == 4 || bytes == 8)));
+  d.noteSharedAccess(bytes);
+  // How many bytes are read; the rest become zero.
+  Slot taken = d.constant(bytes);
+  if (d.countOperands() > 3 && d.getBits(d.operand(3)) == 1)
+    taken = d.bitwise(
+        d.temporary(32), [=](bool skips) { return skips ? 0 : bytes; },
+        d.source(3, pred));
+  else if (d.countOperands() > 3)
+    taken = d.source(3, b32);
+
+  d.act([=](Warp &warp, Mask lanes) {
+    Block &block = *warp.block;
+    warp.expectDefined(taken, lanes, "the size");
+    Places places(warp, lanes, Space::Shared, to, bytes);
+    places.countConflicts(block.counts);
+    Places sources = places;
+    for (unsigned lane : Each{lanes}) {
+      uint32_t size = warp.rows[taken][lane], address = places.addresses[lane];
+      if (size > bytes)
+        warp.fail(IllegalInstruction, lane,
+                  "the source is larger than the copy");
+      Stamp stamp = block.ordering.stamp(warp, 32 * warp.index + lane);
+      stamp.time = Stamp::inFlight;
+      block.ordering.write(warp, lane, stamp, address, bytes);
+      warp.copies.push_back({address, bytes, lane, warp.copyGroups[lane]});
+      std::memset(places.data[lane], 0, bytes);
+      std::memset(places.defined[lane], 0xFF, bytes);
+      if (!size) {
+        sources.lanes &= ~(1U << lane);
+        continue;
+      }
+      Region source = warp.locate(Space::Global, warp.getAddress(from, lane),
+                                  size, bytes, lane);
+      sources.addresses[lane] = source.start;
+      std::memcpy(places.data[lane], source.data, size);
+      std::memcpy(places.defined[lane], source.defined, size);
+    }
+    if (sources.lanes)
+      sources.countSectors(block.counts.loads);
+  });
+}
+
+void commitCopies(Warp &warp, Mask lanes) {
+  for (unsigned lane : Each{lanes})
+    ++warp.copyGroups[lane];
+}
+
+void awaitCopies(Warp &warp, Mask lanes, uint64_t groupsLeft) {
+  std::erase_if(warp.copies, [&](const Warp::AsyncCopy &copy) {
+    if (!(lanes >> copy.lane & 1) ||
+        copy.group + groupsLeft >= warp.copyGroups[copy.lane])
+      return false;
+    warp.block->ordering.land(copy.address, copy.bytes);
+    return true;
+  });
+}
+
+} // namespace
+
+void ptx::addMemoryOpcodes(Opcodes &opcodes) {
+  opcodes.insert({{"ld", loadOrStore<true>},
+                  {"st", loadOrStore<false>},
+                  {"cvta", convertAddress},
+                  {"ldmatrix", moveMatrices<true>},
+                  {"stmatrix", moveMatrices<false>},
+                  {"cp.async", copyAsync}});
+  opcodes["cp.async.commit_group"] = [](Decoder &d) {
+    d.needs(80);
+    d.act(commitCopies);
+  };
+  opcodes["cp.async.wait_group"] = [](Decoder &d) {
+    d.needs(80);
+    d.act([left = d.getInteger(0)](Warp &warp, Mask lanes) {
+      awaitCopies(warp, lanes, left);
+    });
+  };
+  opcodes["cp.async.wait_all"] = [](Decoder &d) {
+    d.needs(80);
+    d.act([](Warp &warp, Mask lanes) {
+      commitCopies(warp, lanes);
+      awaitCopies(warp, lanes, 0);
+    });
+  };
+}
