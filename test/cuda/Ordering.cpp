@@ -13,7 +13,8 @@ struct Ordering::Accessor {
         threads(32 * ordering.views.size()), agents(ordering.agents),
         isAsync(by.agent >= threads + ordering.views.size()) {
     const View &view = ordering.views[warp.index];
-    bool isAhead = !isWholeWarp && view.someLanes >> lane & 1;
+    // An instruction of the whole warp waits for the last of its lanes.
+    bool isAhead = view.someLanes & (isWholeWarp ? allLanes : 1U << lane);
     clock = (isAhead ? view.some : view.all).data();
     fence = view.fences[lane];
   }
