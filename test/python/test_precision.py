@@ -95,6 +95,27 @@ def test_a_row_is_rounded_once_and_never_divided(name, tmp_path):
     assert not {"div:f32", "exp:f32", "recip:f32"} & set(ops)
 
 
+def residual(x, w):
+    y = x * x + x
+    return y + nn.relu((y * 3) @ w) @ w.T
+
+
+@pytest.mark.parametrize(
+    ("fn", "roundings"),
+    [
+        (lambda x, w: jnp.sin(x @ w) * 3 + w[0], 1),
+        (lambda x, w: halves.rms_norm(w[1] + x @ w, w[0]), 2),
+        (lambda x, w: (x * x + x)[1:] * (x * x + x)[:-1], 2),
+        (residual, 4),
+    ],
+    ids=["fused", "normed", "viewed", "residual"],
+)
+def test_what_is_likely_to_be_stored_stays_narrow(fn, roundings):
+    case = halves.in_type(BF16, "stored", fn, [rand(64, 96), rand(96, 32)])
+    graph = saturated(case, "target=cuda:sm_90a disable-rule=push-view,hoist-factor,rebase-running,rebase-chunk")
+    assert len(re.findall(r"luminal\.cast .*-> !luminal\.term<bf16", graph)) == roundings
+
+
 def rounds_after_hoisting(case, options="target=cuda:sm_90a"):
     nodes = made_by("hoist-factor", saturated(case, options))
     assert nodes

@@ -79,6 +79,14 @@ static std::optional<double> offsetOf(Operation *op) {
   return std::nullopt;
 }
 
+/// Whether `op` is a sum, or leads to one by squares and widening.
+static bool takesMoment(Operation *op) {
+  bool squares = isa<MulOp>(op) && op->getOperand(0) == op->getOperand(1);
+  if (!squares && !narrowSource(op))
+    return isa<SumReduceOp>(op);
+  return llvm::any_of(op->getUsers(), takesMoment);
+}
+
 /// The 16-bit value that a factor is, behind views and a cast to f32.
 static Value narrowFactor(Value factor) {
   while (!isNarrowTerm(factor)) {
@@ -211,10 +219,13 @@ bool Widener::usersNeedRounding(Value term) const {
     // (x + c) - c rounds x to the grid of c.
     if (offset && offsetOf(reader) == offset)
       return true;
-    // What outlasts a matrix product, as a residual does, is stored.
-    return readers.size() > 1 && !matrixProducts.contains(reader) &&
-           origins.lookup(reader->getResult(0)).products >
-               origins.lookup(term).products;
+    if (readers.size() == 1 || matrixProducts.contains(reader))
+      return false;
+    // What outlasts a matrix product, as a residual does, is stored. So is the
+    // result of one that a norm reads by whole rows.
+    unsigned products = origins.lookup(term).products;
+    return origins.lookup(reader->getResult(0)).products > products ||
+           (products && isa<AddOp, CastOp>(term.getDefiningOp()) && takesMoment(reader));
   });
 }
 

@@ -121,8 +121,7 @@ TEST_F(NarrowPrograms, EveryExtractionAgrees) {
     check(seed, 2);
   for (const char *rule : kPrecisionRules)
     EXPECT_TRUE(used.contains(rule)) << rule;
-  for (const char *rule : {"hoist-factor", "rebase-running", "rebase-chunk"})
-    EXPECT_TRUE(used.contains(rule)) << rule;
+  
   EXPECT_GE(judged, 6);
 }
 
@@ -134,6 +133,8 @@ TEST_F(NarrowPrograms, StayRightWithoutEachRule) {
 TEST_F(FullNarrowPrograms, EveryExtractionAgrees) {
   for (uint64_t seed = 200; seed < 400 && !HasFailure(); ++seed)
     check(seed, 2);
+  for (const char *rule : {"hoist-factor", "rebase-running", "rebase-chunk"})
+    EXPECT_TRUE(used.contains(rule)) << rule;
 }
 
 } // namespace
