@@ -225,7 +225,8 @@ bool Widener::usersNeedRounding(Value term) const {
     // result of one that a norm reads by whole rows.
     unsigned products = origins.lookup(term).products;
     return origins.lookup(reader->getResult(0)).products > products ||
-           (products && isa<AddOp, CastOp>(term.getDefiningOp()) && takesMoment(reader));
+           (products && isa<AddOp, CastOp>(term.getDefiningOp()) &&
+            takesMoment(reader));
   });
 }
 

@@ -121,7 +121,7 @@ TEST_F(NarrowPrograms, EveryExtractionAgrees) {
     check(seed, 2);
   for (const char *rule : kPrecisionRules)
     EXPECT_TRUE(used.contains(rule)) << rule;
-  
+
   EXPECT_GE(judged, 6);
 }
 
