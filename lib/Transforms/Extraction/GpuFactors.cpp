@@ -30,6 +30,21 @@ static bool readsVectors(const RegionGraph &graph, LoadOp load,
   return rows == 1 && address.constant() % vector == 0;
 }
 
+/// A plain load would be copied with aligned rows. A view, such as a window,
+/// would have its operand stored with the axis `depth` innermost.
+void TermBuilder::suggestCopy(const Step &step, unsigned depth) {
+  const auto *view = llvm::find_if(step.term->nodes, llvm::IsaPred<ReindexOp>);
+  const TermClass *source = view == step.term->nodes.end()
+                                ? step.term
+                                : graph.operandsOf(*view).front();
+  bool isView = source != step.term;
+  if (isView ? !source->digits.depth(depth) : !isa_and_nonnull<LoadOp>(step.node))
+    return;
+  kernel.alignments.emplace_back(choiceKey(Topic::Global, source->number), true);
+  if (isView)
+    kernel.alignments.emplace_back(choiceKey(Topic::Layout, source->number), depth);
+}
+
 /// A factor made of constants is laid out at load, as rows along the last digit
 /// of `tile`, unless it lies like that already.
 Value TermBuilder::packedInRows(const Step &step, ArrayRef<TileDigit> tile) {
@@ -38,8 +53,8 @@ Value TermBuilder::packedInRows(const Step &step, ArrayRef<TileDigit> tile) {
   auto leaf = dyn_cast_or_null<LoadOp>(step.node);
   bool isReady = leaf && readsVectors(graph, leaf, tile);
   if (!offer || !step.isConstant || term.partialAxis() || step.readsNothing) {
-    if (leaf && !isReady)
-      kernel.misaligned.push_back(&term);
+    if (!isReady && !step.hasLoops)
+      suggestCopy(step, tile.back().digit.axis);
     return {};
   }
   if (!answers.askWhether(Topic::Pack, term.number, !isReady))

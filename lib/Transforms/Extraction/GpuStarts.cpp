@@ -180,8 +180,10 @@ void StartFinder::addAlong(unsigned axis) {
     addRow(std::clamp<int64_t>(points / vector, 1, threads),
            needs.reduces ? 8 * vector : 2 * vector);
   }
-  if (plain.contracts()) {
-    sketch.fillingSteps = vector;
+  // Fewer threads with longer shares have less to combine.
+  if (gpu.fragmentDepth && needs.reduces)
+    addRow(std::clamp<int64_t>(points / vector, 1, 4 * subgroup), 4 * vector);
+  if (plain.contracts()) { sketch.fillingSteps = vector;
     addRow(subgroup, vector);
   }
   // A transpose, or a reduction down columns.

@@ -189,8 +189,10 @@ Value TermBuilder::keptByThread(const Step &step, const Step *user,
     return {};
   Path inner = extended(Path(loops.begin(), loops.begin() + kept), tile);
   Value input = packed(step, inner);
-  return keep(offer, input ? input : compute(step, inner), tile,
-              onlyFlat(tile) ? Memory::Register : Memory::Cache);
+  // A thread's indexed tile lies in global memory, behind the same cache that
+  // the factors of fragments stream through.
+  Memory memory = onlyFlat(tile) ? Memory::Register : tiling.fragments ? Memory::Shared : Memory::Cache;
+  return keep(offer, input ? input : compute(step, inner), tile, memory);
 }
 
 /// By default, shared memory holds what several threads need at the steps of a

@@ -44,9 +44,10 @@ struct ScheduledKernel {
   /// meant to be.
   DigitSet onLanes;
   bool hasIdleKnob = false;
-  /// The factors that it loads, but not in whole vectors.
-  SmallVector<const TermClass *, 2> misaligned;
-  /// See `KernelPlan`.
+  /// The region's answers that would store its factors as whole, aligned vectors,
+  /// where it cannot copy them as they are.
+  SmallVector<std::pair<std::string, int64_t>, 4> alignments;
+/// See `KernelPlan`.
   DigitSet running;
   SmallVector<Contraction, 2> contractions;
   bool contracts() const { return !contractions.empty(); }

@@ -231,13 +231,10 @@ void Picker::tryLayouts(State &state) {
 void Picker::alignFactors(State &state) {
   const Program first = state.program;
   for (const auto &[root, kernel] : first.entries) {
-    Tuner::Setting setting;
-    for (const TermClass *term : kernel->misaligned)
-      setting.emplace_back(choiceKey(Topic::Global, term->number), true);
-    if (setting.empty())
+    if (kernel->alignments.empty())
       continue;
-    State next = withRegionChoices(state, setting);
-    if (scoreOf(next) < scoreOf(state))
+    State next = withRegionChoices(state, kernel->alignments);
+if (scoreOf(next) < scoreOf(state))
       state = std::move(next);
   }
 }

@@ -181,19 +181,21 @@ void RegionGraph::chooseCuts() {
   }
 }
 
-/// Fragments take their factors before these widen, so that is what is stored.
+/// Fragments take their factors before these widen.
+bool RegionGraph::storesNarrow(Operation *node) const {
+  if (!target.gpu || !target.gpu->fragmentDepth || !isa<CastOp>(node))
+    return false;
+  Type narrow = elementType(node->getOperand(0));
+  return (narrow.isF16() || narrow.isBF16()) && elementType(node->getResult(0)).isF32();
+}
+
 void RegionGraph::cutBeforeWidening() {
-  if (!target.gpu || !target.gpu->fragmentDepth)
-    return;
   for (const TermClass *visited : source) {
     Operation *node = visited->nodes.front();
-    if (visited->cut != Cut::AtFirst || !isa<CastOp>(node) ||
-        !visited->element.isF32())
+    if (visited->cut != Cut::AtFirst || !storesNarrow(node))
       continue;
     TermClass &narrow = classes[operandsOf(node).front()->number];
-    if (!narrow.element.isF16() && !narrow.element.isBF16())
-      continue;
-    classes[visited->number].cut = Cut::NotAtFirst;
+classes[visited->number].cut = Cut::NotAtFirst;
     if (narrow.cut == Cut::NotAtFirst && !isLeaf(narrow.nodes.front()))
       narrow.cut = Cut::AtFirst;
   }

@@ -65,6 +65,8 @@ public:
   }
   SmallVector<const TermClass *, 3> operandsOf(Operation *node) const;
   double bytesOf(const TermClass &term) const;
+  /// Whether `node` widens a 16-bit float that is better stored as it is.
+  bool storesNarrow(Operation *node) const;
   /// The results of single chunks, which kernels of their own can give in
   /// parallel.
   SmallVector<const TermClass *> chunkResults(const Family &family) const;

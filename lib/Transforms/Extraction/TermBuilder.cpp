@@ -141,7 +141,7 @@ size_t TermBuilder::place(Topic topic, const Step &step, const Path &loops,
 Value TermBuilder::packed(const Step &step, const Path &loops) {
   Operation *offer = step.term->offer(Memory::Constant);
   if (atLoad || !offer || !step.isConstant || step.term->partialAxis() ||
-      isa<ConstantOp, IndexOp>(step.node) ||
+      isa<ConstantOp, IndexOp>(step.node) || graph.storesNarrow(step.node) ||
       (tiling.workgroup && &step == &plan.top()))
     return {};
   bool inVectors =

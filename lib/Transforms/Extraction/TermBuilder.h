@@ -61,7 +61,8 @@ private:
   Value storedOnGpu(const Step &step, const Step *user, const Path &around);
   void mapReduced(const Step &step, Tile &over, ArrayRef<TileDigit> tile);
   Value matrixProduct(const Step &sum, const Path &around);
-  Value packedInRows(const Step &step, ArrayRef<TileDigit> tile);
+  void suggestCopy(const Step &step, unsigned depth);
+Value packedInRows(const Step &step, ArrayRef<TileDigit> tile);
   void askCopy(ContiguousOp tile, const Path &outer);
   Value fragmentFactor(const Step &step, const Path &around,
                        const Fragments &fragments);

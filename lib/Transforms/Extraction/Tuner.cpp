@@ -2,6 +2,7 @@
 
 #include "GpuStarts.h"
 #include "Luminal/Transforms/Rule.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -25,22 +26,33 @@ void Tuner::apply(const Setting &setting) {
     choices[name] = answer;
 }
 
+/// What the model of a GPU with fragments cannot tell apart.
+static constexpr double kNearTie = 0.03;
+
 /// Without a reduction, larger tiles gain next to nothing, so they may not make
-/// the arena grow with the cores.
-static double costOf(const ScheduledKernel &kernel) {
+/// the arena grow with the cores. Nor is a near tie worth a second copy of
+/// weights in a GPU's memory.
+static double costOf(const RegionGraph &graph, const ScheduledKernel &kernel) {
   constexpr double kMostStagedBytes = 512 << 10;
   double staged = kernel.heldAxes.empty() ? kernel.scratchBytes : 0;
-  return kernel.seconds * std::max(1.0, staged / kMostStagedBytes);
+  bool copies = graph.target.gpu && graph.target.gpu->fragmentDepth &&
+    llvm::any_of(kernel.inputs, [](const KernelInput &input) {
+      const auto *packing = std::get_if<Packing>(&input);
+      return packing && isLeaf(packing->term->definition());
+    });
+  return kernel.seconds * std::max(1.0, staged / kMostStagedBytes) * (copies ? 1 + 2 * kNearTie : 1);
+}
+
+static bool usesFragments(const ScheduledKernel &kernel) {
+  return kernel.needs.roles && kernel.rules.contains(permit::kMatrix.name);
 }
 
 double Tuner::cost() const {
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  return kernel.hasIdleKnob ? INFINITY : costOf(kernel);
+  return kernel.hasIdleKnob ? INFINITY : costOf(graph, kernel);
 }
 
 bool Tuner::attempt(const Setting &setting) {
-  /// A smaller gain is below what the model can tell.
-  constexpr double kMargin = 0.997;
   Setting before;
   SmallVector<std::string> added;
   for (const auto &[name, answer] : setting) {
@@ -50,7 +62,7 @@ bool Tuner::attempt(const Setting &setting) {
       added.push_back(name);
   }
   apply(setting);
-  if (double seconds = cost(); seconds < best * kMargin) {
+  if (double seconds = cost(); seconds < best * margin) {
     best = seconds;
     return true;
   }
@@ -180,19 +192,18 @@ void Tuner::startFrom(const Setting &start) {
   reset();
   apply(start);
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  best = costOf(kernel);
-  if (kernel.needs.roles && kernel.rules.contains(permit::kMatrix.name)) {
+  best = costOf(graph, kernel);
+  if (usesFragments(kernel)) {
     unsigned rows = kernel.needs.roles->common;
-    for (const Question &question : kernel.questions)
-      if (llvm::is_contained({Topic::Restage, Topic::Prefetch, Topic::Persist},
-                             question.topic))
-        tryOtherAnswers(question);
-    // Workgroups that run at once should share their factors, and the longest
-    // should come first.
-    attempt({{key(Topic::Block, rows), 8}});
+    // The longest workgroups should come first, and those that run at once
+    // should share their factors.
     if (kernel.op->getNarrowed())
       attempt({{key(Topic::OuterOrder, rows), 0}});
-    return;
+    attempt({{key(Topic::Block, rows), 8}});
+    for (const Question &question : kernel.questions)
+      if (llvm::is_contained({Topic::Restage, Topic::Prefetch, Topic::Persist}, question.topic))
+        tryOtherAnswers(question);
+return;
   }
   if (graph.target.gpu) {
     for (const Question &question : kernel.questions)
@@ -249,7 +260,10 @@ bool Tuner::tryOtherAnswers(const Question &question) {
 
 bool Tuner::refine() {
   ScheduledKernel kernel = buildKernel(graph, root, choices);
-  best = costOf(kernel);
+  best = costOf(graph, kernel);
+  // The starts with fragments are near the unit's peak, where measured times
+  // differ by less than the model's error.
+  llvm::SaveAndRestore scope(margin, usesFragments(kernel) ? 1 - kNearTie : margin);
   bool improved = false;
   for (const Question &question : kernel.questions)
     improved |= !question.isRegionWide() && tryOtherAnswers(question);

@@ -46,6 +46,8 @@ private:
   unsigned number;
   Choices &choices;
   double best = INFINITY;
+  /// A smaller gain is below what the model can tell.
+  double margin = 0.997;
 };
 
 } // namespace mlir::luminal
