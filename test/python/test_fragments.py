@@ -135,7 +135,9 @@ def test_each_knob_needs_its_rule(rule):
 
 
 def test_knobs_set_the_workgroup():
-    [kernel] = pick(jnp.matmul, SMALL, options="knobs=fragments=1,down=2,across=4,rows=96,columns=192,depth=32,block0=2")
+    [kernel] = pick(
+        jnp.matmul, SMALL, options="knobs=fragments=1,down=2,across=4,rows=96,columns=192,depth=32,block0=2"
+    )
     assert tile(kernel) == [96, 32, 192]
     assert "threads [16, 16, 1]" in kernel
     assert "[i.0 cores, k.0 cores, i.1 cores," in kernel

@@ -38,11 +38,14 @@ void TermBuilder::suggestCopy(const Step &step, unsigned depth) {
                                 ? step.term
                                 : graph.operandsOf(*view).front();
   bool isView = source != step.term;
-  if (isView ? !source->digits.depth(depth) : !isa_and_nonnull<LoadOp>(step.node))
+  if (isView ? !source->digits.depth(depth)
+             : !isa_and_nonnull<LoadOp>(step.node))
     return;
-  kernel.alignments.emplace_back(choiceKey(Topic::Global, source->number), true);
+  kernel.alignments.emplace_back(choiceKey(Topic::Global, source->number),
+                                 true);
   if (isView)
-    kernel.alignments.emplace_back(choiceKey(Topic::Layout, source->number), depth);
+    kernel.alignments.emplace_back(choiceKey(Topic::Layout, source->number),
+                                   depth);
 }
 
 /// A factor made of constants is laid out at load, as rows along the last digit

@@ -183,7 +183,8 @@ void StartFinder::addAlong(unsigned axis) {
   // Fewer threads with longer shares have less to combine.
   if (gpu.fragmentDepth && needs.reduces)
     addRow(std::clamp<int64_t>(points / vector, 1, 4 * subgroup), 4 * vector);
-  if (plain.contracts()) { sketch.fillingSteps = vector;
+  if (plain.contracts()) {
+    sketch.fillingSteps = vector;
     addRow(subgroup, vector);
   }
   // A transpose, or a reduction down columns.

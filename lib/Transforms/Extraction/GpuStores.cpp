@@ -191,7 +191,9 @@ Value TermBuilder::keptByThread(const Step &step, const Step *user,
   Value input = packed(step, inner);
   // A thread's indexed tile lies in global memory, behind the same cache that
   // the factors of fragments stream through.
-  Memory memory = onlyFlat(tile) ? Memory::Register : tiling.fragments ? Memory::Shared : Memory::Cache;
+  Memory memory = onlyFlat(tile)     ? Memory::Register
+                  : tiling.fragments ? Memory::Shared
+                                     : Memory::Cache;
   return keep(offer, input ? input : compute(step, inner), tile, memory);
 }
 

@@ -44,10 +44,10 @@ struct ScheduledKernel {
   /// meant to be.
   DigitSet onLanes;
   bool hasIdleKnob = false;
-  /// The region's answers that would store its factors as whole, aligned vectors,
-  /// where it cannot copy them as they are.
+  /// The region's answers that would store its factors as whole, aligned
+  /// vectors, where it cannot copy them as they are.
   SmallVector<std::pair<std::string, int64_t>, 4> alignments;
-/// See `KernelPlan`.
+  /// See `KernelPlan`.
   DigitSet running;
   SmallVector<Contraction, 2> contractions;
   bool contracts() const { return !contractions.empty(); }

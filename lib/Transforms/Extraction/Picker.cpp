@@ -234,7 +234,7 @@ void Picker::alignFactors(State &state) {
     if (kernel->alignments.empty())
       continue;
     State next = withRegionChoices(state, kernel->alignments);
-if (scoreOf(next) < scoreOf(state))
+    if (scoreOf(next) < scoreOf(state))
       state = std::move(next);
   }
 }

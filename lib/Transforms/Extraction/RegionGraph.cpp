@@ -186,7 +186,8 @@ bool RegionGraph::storesNarrow(Operation *node) const {
   if (!target.gpu || !target.gpu->fragmentDepth || !isa<CastOp>(node))
     return false;
   Type narrow = elementType(node->getOperand(0));
-  return (narrow.isF16() || narrow.isBF16()) && elementType(node->getResult(0)).isF32();
+  return (narrow.isF16() || narrow.isBF16()) &&
+         elementType(node->getResult(0)).isF32();
 }
 
 void RegionGraph::cutBeforeWidening() {
@@ -195,7 +196,7 @@ void RegionGraph::cutBeforeWidening() {
     if (visited->cut != Cut::AtFirst || !storesNarrow(node))
       continue;
     TermClass &narrow = classes[operandsOf(node).front()->number];
-classes[visited->number].cut = Cut::NotAtFirst;
+    classes[visited->number].cut = Cut::NotAtFirst;
     if (narrow.cut == Cut::NotAtFirst && !isLeaf(narrow.nodes.front()))
       narrow.cut = Cut::AtFirst;
   }

@@ -92,7 +92,8 @@ static Structure formsOf(const RegionGraph &graph, const Family &family) {
     add(form, true, false);
     add(form, true, true);
   }
-  // A chunk is one tile of a workgroup, or as much as it can keep between passes.
+  // A chunk is one tile of a workgroup, or as much as it can keep between
+  // passes.
   for (int64_t chunk : {128, 256, 1024})
     if (stackKey && chunk < graph.axes[family.axis].extent)
       add(static_cast<int64_t>(Form::Chunks), true, true, false, chunk);

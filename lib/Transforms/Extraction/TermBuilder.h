@@ -62,7 +62,7 @@ private:
   void mapReduced(const Step &step, Tile &over, ArrayRef<TileDigit> tile);
   Value matrixProduct(const Step &sum, const Path &around);
   void suggestCopy(const Step &step, unsigned depth);
-Value packedInRows(const Step &step, ArrayRef<TileDigit> tile);
+  Value packedInRows(const Step &step, ArrayRef<TileDigit> tile);
   void askCopy(ContiguousOp tile, const Path &outer);
   Value fragmentFactor(const Step &step, const Path &around,
                        const Fragments &fragments);

@@ -36,11 +36,12 @@ static double costOf(const RegionGraph &graph, const ScheduledKernel &kernel) {
   constexpr double kMostStagedBytes = 512 << 10;
   double staged = kernel.heldAxes.empty() ? kernel.scratchBytes : 0;
   bool copies = graph.target.gpu && graph.target.gpu->fragmentDepth &&
-    llvm::any_of(kernel.inputs, [](const KernelInput &input) {
-      const auto *packing = std::get_if<Packing>(&input);
-      return packing && isLeaf(packing->term->definition());
-    });
-  return kernel.seconds * std::max(1.0, staged / kMostStagedBytes) * (copies ? 1 + 2 * kNearTie : 1);
+                llvm::any_of(kernel.inputs, [](const KernelInput &input) {
+                  const auto *packing = std::get_if<Packing>(&input);
+                  return packing && isLeaf(packing->term->definition());
+                });
+  return kernel.seconds * std::max(1.0, staged / kMostStagedBytes) *
+         (copies ? 1 + 2 * kNearTie : 1);
 }
 
 static bool usesFragments(const ScheduledKernel &kernel) {
@@ -201,9 +202,10 @@ void Tuner::startFrom(const Setting &start) {
       attempt({{key(Topic::OuterOrder, rows), 0}});
     attempt({{key(Topic::Block, rows), 8}});
     for (const Question &question : kernel.questions)
-      if (llvm::is_contained({Topic::Restage, Topic::Prefetch, Topic::Persist}, question.topic))
+      if (llvm::is_contained({Topic::Restage, Topic::Prefetch, Topic::Persist},
+                             question.topic))
         tryOtherAnswers(question);
-return;
+    return;
   }
   if (graph.target.gpu) {
     for (const Question &question : kernel.questions)
@@ -263,7 +265,8 @@ bool Tuner::refine() {
   best = costOf(graph, kernel);
   // The starts with fragments are near the unit's peak, where measured times
   // differ by less than the model's error.
-  llvm::SaveAndRestore scope(margin, usesFragments(kernel) ? 1 - kNearTie : margin);
+  llvm::SaveAndRestore scope(margin,
+                             usesFragments(kernel) ? 1 - kNearTie : margin);
   bool improved = false;
   for (const Question &question : kernel.questions)
     improved |= !question.isRegionWide() && tryOtherAnswers(question);
