@@ -14,6 +14,9 @@ if(GTest_FOUND)
   target_include_directories(luminal-unit-tests SYSTEM PRIVATE ${LUMINAL_VULKAN_HEADERS})
   set_source_files_properties(unit/Main.cpp PROPERTIES COMPILE_DEFINITIONS
     "LUMINAL_PYTHON=\"${LUMINAL_PYTHON}\";LUMINAL_WITH_VULKAN=\"${PROJECT_SOURCE_DIR}/utils/with_vulkan.py\"")
+  set_property(SOURCE unit/Main.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+    "LUMINAL_SIMULATOR_FOLDER=\"${PROJECT_BINARY_DIR}/lib/ptx-simulator\"")
+  add_dependencies(luminal-unit-tests LuminalPtxSimulator)
 endif()
 
 # Runs emitted MSL for test/python/test_metal.py. A fortified longjmp refuses to
@@ -37,4 +40,8 @@ add_dependencies(check-luminal-full LuminalMetalSimulator luminal-machine-limits
 if(GTest_FOUND)
   add_dependencies(check-luminal luminal-unit-tests)
   add_dependencies(check-luminal-full luminal-unit-tests)
+endif()
+get_target_property(bundled luminal-bundled TYPE)
+if(bundled STREQUAL EXECUTABLE)
+  add_dependencies(check-luminal-full luminal-bundled)
 endif()

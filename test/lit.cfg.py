@@ -1,7 +1,8 @@
 """Configuration of the lit tests: `lit build/test [--param full=1] [--param python=PATH]`.
 
 RUN lines are bash, with Luminal's tools and LLVM's (mlir-opt, FileCheck, not, count,
-split-file) and spirv-val on the PATH. Vulkan runs on lavapipe, with validation.
+split-file) and spirv-val on the PATH. Vulkan runs on lavapipe, with validation. After
+%with_cuda, a command finds the PTX simulator as the device `cuda`.
 """
 
 import importlib
@@ -41,6 +42,7 @@ config.substitutions += [
     ("%python", python),
     ("%llvm_lib_dir", config.llvm_library_dir),
     ("%source_dir", str(source)),
+    ("%with_cuda", f"env LD_LIBRARY_PATH={build}/lib/ptx-simulator:$LD_LIBRARY_PATH"),
 ]
 
 config.available_features.add(platform.machine())

@@ -102,8 +102,9 @@ def check(options: argparse.Namespace, results: dict[str, Any], stack: ExitStack
         print(timing.HEADING)
         for name, record in referee.hold_all(kernels, options.budget, deadline):
             results["workloads"][name] = record
-            print(timing.row(name, record))
-        print(timing.summary(results["workloads"]))
+            print(timing.row(name, record, compares=not options.rehearse))
+        if not options.rehearse:
+            print(timing.summary(results["workloads"]))
     timed = all("luminal" in record["us"] for record in results["workloads"].values())
     return timed and not any(results["programs"].values())
 

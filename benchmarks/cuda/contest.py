@@ -166,7 +166,8 @@ class Contest:
             process.stdin.flush()
             if reply := process.stdout.readline():
                 return str(reply)
-            raise RunError(f"exit status {process.wait()}: {log.read_text().strip()[-2000:]}")
+            status, lines = process.wait(), log.read_text(errors="replace").splitlines()
+            raise RunError(f"exit status {status}: {next((x for x in lines if 'error:' in x), '')} (see {log})")
 
         ask("")
         result = torch.from_numpy(np.load(f"{scratch}/result.npy").view(np.int16)).view(torch.bfloat16)

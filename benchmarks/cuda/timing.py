@@ -82,11 +82,11 @@ def speedup(record: Record) -> float | None:
     return min(peers) / record["us"]["luminal"] if peers and "luminal" in record["us"] else None
 
 
-def row(name: str, record: Record) -> str:
+def row(name: str, record: Record, compares: bool) -> str:
     def cell(contender: str) -> str:
         return f"{record['us'][contender]:.1f}" if contender in record["us"] else "-" * (contender in record["faults"])
 
-    ratio = speedup(record)
+    ratio = speedup(record) if compares else None
     line = (
         f"{name:26}" + "".join(f"{cell(who):>9}" for who in ("luminal", *PEERS)) + (f"  {ratio:.2f}" if ratio else "")
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import with_vulkan
-from tools import BUILD
+from tools import BUILD, SIMULATOR
 
 os.environ.update(with_vulkan.environment(Path(sys.prefix) / "vulkan", os.environ))
 
@@ -20,3 +20,9 @@ def environment(monkeypatch):
     with tempfile.TemporaryDirectory() as cache:
         monkeypatch.setenv("XDG_CACHE_HOME", cache)
         yield
+
+
+@pytest.fixture
+def simulated_cuda(monkeypatch):
+    """Makes the PTX simulator the device `cuda`. LUMINAL_SIMULATED_GPU picks the card that it plays."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(SIMULATOR.parent), prepend=os.pathsep)

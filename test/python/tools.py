@@ -7,6 +7,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 RUNNER = BUILD / "bin/luminal-runner"
 OPT = BUILD / "bin/luminal-opt"
+SIMULATOR = BUILD / "lib/ptx-simulator/libcuda.so.1"
 
 
 def run(*command, status=0, timeout=600, **options):

@@ -6,8 +6,22 @@
 #include "llvm/Support/raw_ostream.h"
 
 #include <cstdlib>
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
+
+/// Makes the PTX simulator the device `cuda`, here and in every child.
+static bool useSimulator() {
+  if (!dlopen(LUMINAL_SIMULATOR_FOLDER "/libcuda.so.1", RTLD_NOW)) {
+    llvm::errs() << "cannot open the PTX simulator: " << dlerror() << "\n";
+    return false;
+  }
+  std::string libraries = LUMINAL_SIMULATOR_FOLDER;
+  if (const char *others = std::getenv("LD_LIBRARY_PATH"))
+    libraries += std::string(":") + others;
+  setenv("LD_LIBRARY_PATH", libraries.c_str(), /*overwrite=*/1);
+  return true;
+}
 
 int main(int argc, char **argv) {
   // The dynamic linker reads some of the variables, so it takes a new process.
@@ -19,6 +33,8 @@ int main(int argc, char **argv) {
                  << ": run `make test-tools`\n";
     return 1;
   }
+  if (!std::getenv("LUMINAL_TEST_CARD") && !useSimulator())
+    return 1;
   testing::InitGoogleMock(&argc, argv);
 
   // No test may read or fill the user's cache.

@@ -67,6 +67,35 @@ OpDecorate %result Binding 2
 OpFunctionEnd
 )";
 
+constexpr const char *kPtx = R"(
+.version 8.0
+.target sm_75
+.address_size 64
+.visible .entry add_reversed(.param .u64 a, .param .u64 b, .param .u64 result) {
+  .reg .pred %p<1>;
+  .reg .b32 %r<6>;
+  .reg .b64 %rd<3>;
+  mov.u32 %r0, %ctaid.x;
+  mov.u32 %r1, %tid.x;
+  mad.lo.s32 %r0, %r0, 128, %r1;
+  setp.gt.u32 %p0, %r0, 1000;
+  @%p0 bra done;
+  sub.s32 %r1, 1000, %r0;
+  ld.param.u64 %rd0, [a];
+  ld.param.u64 %rd1, [b];
+  ld.param.u64 %rd2, [result];
+  mad.wide.u32 %rd0, %r0, 4, %rd0;
+  mad.wide.u32 %rd1, %r1, 4, %rd1;
+  mad.wide.u32 %rd2, %r0, 4, %rd2;
+  ld.global.f32 %r2, [%rd0];
+  ld.global.f32 %r3, [%rd1];
+  add.rn.f32 %r4, %r2, %r3;
+  st.global.f32 [%rd2], %r4;
+done:
+  ret;
+}
+)";
+
 std::vector<uint32_t> assemble() {
   std::string command =
       std::string("spirv-as --target-env vulkan1.2 -o - - <<'END'") +
@@ -97,6 +126,15 @@ Kernel addReversedOnVulkan(uint32_t subgroupSize) {
   uint32_t groups = (kSize + kThreads - 1) / kThreads;
   return {"add_reversed", std::make_shared<SpirvKernel>(SpirvKernel{
                               words, {groups, 1, 1}, kThreads, subgroupSize})};
+}
+
+Kernel addReversedOnCuda(size_t operands) {
+  std::string ptx = kPtx;
+  for (size_t i = 3; i < operands; ++i)
+    ptx.insert(ptx.find(") {"), ", .param .u64 unused" + std::to_string(i));
+  uint32_t groups = (kSize + kThreads - 1) / kThreads;
+  return {"add_reversed", std::make_shared<CudaKernel>(
+                              CudaKernel{ptx, {groups, 1, 1}, kThreads})};
 }
 
 Plan emptyPlan(const Kernel &kernel) {

@@ -1,6 +1,7 @@
 // What every driver must do, on each device that is present. A new driver adds
 // its form of the kernel in AddReversed.h.
 
+#include "Luminal/Runtime/Cuda.h"
 #include "Runtime/AddReversed.h"
 #include "Runtime/MockVulkan.h"
 
@@ -35,7 +36,8 @@ protected:
     kernel =
         isVulkanDeviceName(name)
             ? addReversedOnVulkan(must(describeVulkanDevice(name)).subgroupSize)
-            : addReversedOnCpu();
+        : isCudaDeviceName(name) ? addReversedOnCuda()
+                                 : addReversedOnCpu();
   }
 
   Plan chain(size_t count) const { return testing::chain(kernel, count); }
@@ -115,6 +117,8 @@ TEST_P(Conformance, AnInputOfALaunchMayBeEmpty) {
   // The kernel uses only its first three operands.
   std::vector<Operand> &operands = plan.launches[0].operands;
   operands.insert(operands.end(), {{Space::Arena}, at(Space::Result, 0)});
+  if (isCudaDeviceName(GetParam()))
+    plan.kernels = {addReversedOnCuda(operands.size())};
   EXPECT_THAT(valuesOf(Loaded(*device, plan)({filled(1)})), Each(2));
 }
 
