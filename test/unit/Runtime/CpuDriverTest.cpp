@@ -56,7 +56,7 @@ double processSeconds() {
 }
 
 TEST(CpuDriver, AnAbsentDeviceIsAnError) {
-  EXPECT_EQ(errorOf(openDevice("tpu:1")), "device 'cuda:1' is not available");
+  EXPECT_EQ(errorOf(openDevice("tpu:1")), "device 'tpu:1' is not available");
 }
 
 TEST(CpuDriver, HasScratchForNoMoreThreadsThanCpus) {
