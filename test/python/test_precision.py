@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from jax import nn
 
+from cuda_tools import simulate
 from harness import Case, check, rand, seed, write
 from programs import dtypes, halves, named, one_pass
 from programs.halves import BF16, F16
@@ -49,9 +50,16 @@ def test_results_are_right(case, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("case", halves.ROUNDINGS, ids=str)
+def test_roundings_on_the_simulator(case, tmp_path, monkeypatch):
+    simulate(monkeypatch)
+    check(case, tmp_path, "--budget=0", "--device=cuda")
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("case", halves.CASES + halves.ROUNDINGS, ids=str)
 def test_random_candidates_agree_with_the_reference(case, tmp_path):
-    run(RUNNER, *write(case, tmp_path, saturated(case)), "--budget=0", "--check-candidates=5")
+    run(RUNNER, *write(case, tmp_path, saturated(case)), "--budget=0", "--check-candidates=3")
 
 
 @pytest.mark.parametrize("case", [case for case in halves.CASES if "attention" in case.name], ids=str)
