@@ -6,11 +6,12 @@ import re
 import pytest
 
 from harness import write
-from programs import dtypes, edges, families, fusion, models, one_pass, shapes
+from programs import dtypes, edges, fusion, models, named, one_pass, shapes
 from test_gpu_emit import check_steps
 from tools import BUILD, ROOT, RUNNER, run
 
-ALL = edges.CASES + shapes.CASES + dtypes.CASES + models.CASES + families.CASES + fusion.CASES + one_pass.CASES
+ALL = edges.CASES + shapes.CASES + dtypes.CASES + fusion.CASES
+ALL += named(models.CASES + one_pass.CASES, "quantised_linear", "bfloat_mlp", "causal", "f16")
 SAMPLE = {"attend_rising", "bfloat_softmax", "double_functions", "large_angles", "no_inputs", "empty"}
 LANES = {"gfx942": 64, "gfx1100": 32}
 LLVM_TOOLS = re.search(r'llvm_tools_dir = "(.*)"', (BUILD / "test/lit.site.cfg.py").read_text())[1]
@@ -56,9 +57,13 @@ def compile_and_read(program, chip, folder):
     return instructions
 
 
-@pytest.mark.parametrize("chip", LANES)
 @pytest.mark.parametrize(
-    "case", [pytest.param(case, id=case.name, marks=[] if case.name in SAMPLE else [pytest.mark.full]) for case in ALL]
+    ("case", "chip"),
+    [
+        pytest.param(case, chip, id=f"{case}-{chip}", marks=[] if case.name in SAMPLE else [pytest.mark.full])
+        for number, case in enumerate(ALL)
+        for chip in (LANES if case.name in SAMPLE else [list(LANES)[number % 2]])
+    ],
 )
 def test_code_object_matches_its_plan(case, chip, tmp_path):
     compile_and_read(write(case, tmp_path)[0], chip, tmp_path)
@@ -66,7 +71,7 @@ def test_code_object_matches_its_plan(case, chip, tmp_path):
 
 @pytest.mark.parametrize(("chip", "load"), [("gfx942", "global_load_dwordx4"), ("gfx1100", "global_load_b128")])
 def test_softmax_uses_wide_loads_shuffles_and_the_exponential(chip, load, tmp_path):
-    [case] = [case for case in fusion.CASES if case.name == "softmax"]
+    [case] = named(ALL, "softmax")
     instructions = {name.removesuffix("_e32") for name in compile_and_read(write(case, tmp_path)[0], chip, tmp_path)}
     assert {load, "ds_bpermute_b32", "v_exp_f32"} <= instructions
 

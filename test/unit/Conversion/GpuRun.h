@@ -1,10 +1,11 @@
-// Runs one kernel of the gpu dialect on the Vulkan device.
+// Runs one kernel of the gpu dialect on the Vulkan device, or on the CUDA one.
 
 #ifndef LUMINAL_TEST_UNIT_CONVERSION_GPURUN_H
 #define LUMINAL_TEST_UNIT_CONVERSION_GPURUN_H
 
 #include "Luminal/Conversion/GpuToSpirv.h"
 #include "Luminal/Runtime/Driver.h"
+#include "Luminal/Target/GpuCode.h"
 #include "Runtime/Support.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -17,7 +18,10 @@ using runtime::testing::must;
 
 class GpuRun : public ::testing::Test {
 protected:
-  GpuRun() {
+  explicit GpuRun(StringRef name = "vulkan")
+      : target(llvm::cantFail(Target::lookup(name))),
+        device(must(runtime::openDevice(name.split(':').first))) {
+    loadGpuTargetDialects(context);
     loadSpirvDialects(context);
     context.loadDialect<memref::MemRefDialect>();
   }
@@ -27,11 +31,18 @@ protected:
                       uint32_t groups = 1) {
     using Space = runtime::Operand::Space;
     EXPECT_TRUE(succeeded(verify(module)));
-    auto code = std::make_shared<runtime::SpirvKernel>(runtime::SpirvKernel{
+    std::shared_ptr<const void> code;
+    if (target.triple.empty())
+      code = std::make_shared<runtime::SpirvKernel>(runtime::SpirvKernel{
         .words = emitSpirv(module, target).value_or(std::vector<uint32_t>()),
         .groups = {groups, 1, 1},
         .threads = threads,
         .subgroupSize = static_cast<uint32_t>(target.gpu->subgroupSize)});
+    else
+      code = std::make_shared<runtime::CudaKernel>(runtime::CudaKernel{
+        .ptx = emitGpuCode(module, target, GpuFormat::Assembly).value_or(""),
+        .groups = {groups, 1, 1},
+        .threads = threads});
     runtime::Plan plan{.results = {result}, .kernels = {{"kernel", code}}};
     runtime::Launch &launch = plan.launches.emplace_back();
     for (auto [index, input] : llvm::enumerate(inputs)) {
@@ -43,8 +54,8 @@ protected:
   }
 
   MLIRContext context{MLIRContext::Threading::DISABLED};
-  Target target = llvm::cantFail(Target::lookup("vulkan"));
-  std::unique_ptr<runtime::Device> device = must(runtime::openDevice("vulkan"));
+  Target target;
+std::unique_ptr<runtime::Device> device;
 };
 
 } // namespace mlir::luminal::test

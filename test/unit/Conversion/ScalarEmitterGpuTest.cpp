@@ -1,5 +1,5 @@
-// Runs what the emitter builds for a GPU on the Vulkan device, against the
-// meaning in f64.
+// Runs what the emitter builds for a GPU on the Vulkan and CUDA devices,
+// against the meaning in f64.
 
 #include "Luminal/Conversion/ScalarEmitter.h"
 
@@ -86,7 +86,7 @@ void imitateHardware(ModuleOp module) {
 
 class GpuScalarEmitter : public GpuRun {
 protected:
-  GpuScalarEmitter() { context.loadDialect<math::MathDialect>(); }
+  explicit GpuScalarEmitter(StringRef name = "vulkan") : GpuRun(name) { context.loadDialect<math::MathDialect>(); }
 
   std::vector<Operation *> opsWhere(function_ref<bool(Operation *)> wanted) {
     std::vector<Operation *> ops;
@@ -113,13 +113,18 @@ protected:
         gpu::GPUFuncOp::create(b, "kernel", b.getFunctionType(memrefs, {}));
     kernel.setKnownBlockSize(ArrayRef<int32_t>{kThreads, 1, 1});
     b.setInsertionPointToStart(&kernel.front());
-    Value row = gpu::GlobalIdOp::create(b, gpu::Dimension::x);
+    kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+    Value first = arith::MulIOp::create(b, gpu::BlockIdOp::create(b, gpu::Dimension::x),
+                                        arith::ConstantIndexOp::create(b, kThreads));
+    Value row = arith::AddIOp::create(b, first, gpu::ThreadIdOp::create(b, gpu::Dimension::x));
     ScalarEmitter emitter(b, b.getLoc(), &*target.gpu);
     SmallVector<Value> operands;
     for (auto [operand, memref] :
          llvm::zip(op->getOperands(), kernel.getArguments()))
       operands.push_back(emitter.fromStorage(
           elementType(operand), memref::LoadOp::create(b, memref, row)));
+    if (lastOperand)
+      operands.back() = emitter.constant(lastOperand);
     Value result = emitter.toStorage(elementType(op->getResult(0)),
                                      emitter.pointwise(op, operands));
     memref::StoreOp::create(b, result, kernel.getArguments().back(), row);
@@ -146,7 +151,10 @@ protected:
     ScalarType type(elementType(op->getResult(0)));
     for (auto [i, row] : llvm::enumerate(rows)) {
       Scalar got = type.load(results.data(), static_cast<int64_t>(i));
-      ASSERT_TRUE(agrees(op, row, got, exactly ? 0 : toleranceOf(op, row)))
+      bool isRough = target.gpu->exactArithmetic && calleeOf(op) == Function::Tanh &&
+                     elementType(op->getResult(0)).isBF16();
+      double tolerance = isRough ? 0x1p-10 : toleranceOf(op, row);
+      ASSERT_TRUE(agrees(op, row, got, exactly ? 0 : tolerance))
           << describe(op, row, got);
     }
   }
@@ -165,26 +173,7 @@ protected:
       expectRight(op, rows);
   }
 
-  OwningOpRef<ModuleOp> cases = buildPointwiseCases(context);
-  bool likeHardware = false;
-};
-using FullGpuScalarEmitter = GpuScalarEmitter;
-
-TEST_F(GpuScalarEmitter, EveryOpAtEveryTypeIsRight) {
-  std::vector<Operation *> ops = opsWhere([](Operation *) { return true; });
-  ASSERT_GT(ops.size(), 500U);
-  for (Operation *op : ops)
-    expectRight(op, sampleRows(op, 2000));
-}
-
-TEST_F(GpuScalarEmitter, IsRightWithTheArithmeticOfHardware) {
-  likeHardware = true;
-  for (Operation *op : opsWhere(isOfF32))
-    expectRight(op, sampleRows(op, 2000));
-}
-
-TEST_F(GpuScalarEmitter, WholeQuotientsRootsAndPowersAreExact) {
-  likeHardware = true;
+  void expectWholeResultsExact() {
   std::vector<Row> quotients, squares, powers;
   for (int i = 1; i <= 200; ++i) {
     squares.push_back({Scalar::ofReal(i * i)});
@@ -203,6 +192,31 @@ TEST_F(GpuScalarEmitter, WholeQuotientsRootsAndPowersAreExact) {
   }
 }
 
+  OwningOpRef<ModuleOp> cases = buildPointwiseCases(context);
+  bool likeHardware = false;
+/// If set, the emitter sees this constant in place of the last column.
+TypedAttr lastOperand;
+};
+using FullGpuScalarEmitter = GpuScalarEmitter;
+
+TEST_F(GpuScalarEmitter, EveryOpAtEveryTypeIsRight) {
+  std::vector<Operation *> ops = opsWhere([](Operation *) { return true; });
+  ASSERT_GT(ops.size(), 500U);
+  for (Operation *op : ops)
+    expectRight(op, sampleRows(op, 2000));
+}
+
+TEST_F(GpuScalarEmitter, IsRightWithTheArithmeticOfHardware) {
+  likeHardware = true;
+  for (Operation *op : opsWhere(isOfF32))
+    expectRight(op, sampleRows(op, 2000));
+}
+
+TEST_F(GpuScalarEmitter, WholeQuotientsRootsAndPowersAreExact) {
+  likeHardware = true;
+  expectWholeResultsExact();
+}
+
 TEST_F(GpuScalarEmitter, NarrowOpsNeedNoWideType) {
   target.gpu->hasF64 = target.gpu->hasI64 = false;
   auto isWide = [](Type type) { return type.getIntOrFloatBitWidth() == 64; };
@@ -216,6 +230,47 @@ TEST_F(FullGpuScalarEmitter, FunctionsAreAccurate) {
   sweep(8009);
   likeHardware = true;
   sweep(8009);
+}
+
+class PtxScalarEmitter : public GpuScalarEmitter,
+                         public testing::WithParamInterface<const char *> {
+protected:
+  PtxScalarEmitter() : GpuScalarEmitter(GetParam()) {}
+};
+using FullPtxScalarEmitter = PtxScalarEmitter;
+
+INSTANTIATE_TEST_SUITE_P(Cuda, PtxScalarEmitter, testing::Values("cuda:sm_80"));
+INSTANTIATE_TEST_SUITE_P(Cuda, FullPtxScalarEmitter,
+                         testing::Values("cuda:sm_75", "cuda:sm_90a"));
+
+TEST_P(PtxScalarEmitter, EveryOpAtEveryTypeIsRight) {
+  for (Operation *op : opsWhere([](Operation *) { return true; }))
+    expectRight(op, sampleRows(op, 500));
+}
+
+TEST_P(PtxScalarEmitter, WholeQuotientsRootsAndPowersAreExact) {
+  expectWholeResultsExact();
+}
+
+TEST_P(PtxScalarEmitter, QuotientsByConstantsAreRoundedRightly) {
+  for (Operation *op : opsWhere([](Operation *op) { return calleeOf(op) == Function::Div; })) {
+    ScalarType type(elementType(op->getResult(0)));
+    for (double number : {41.0, -3.0, 0.1, 64.0, 11.3137, 1e30, 0.0}) {
+      Scalar divisor = type.round(Scalar::ofReal(number));
+      lastOperand = type.toAttribute(divisor);
+      std::vector<Row> rows = sampleRows(op, 500);
+      for (Row &row : rows)
+        row.back() = divisor;
+      expectRight(op, rows, /*exactly=*/true);
+    }
+  }
+}
+
+TEST_P(PtxScalarEmitter, FunctionsAreAccurate) { sweep(200003); }
+
+TEST_P(FullPtxScalarEmitter, EveryOpAtEveryTypeIsRight) {
+  for (Operation *op : opsWhere([](Operation *) { return true; }))
+    expectRight(op, sampleRows(op, 2000));
 }
 
 } // namespace

@@ -25,10 +25,10 @@ std::string textOf(ModuleOp module) {
   return text;
 }
 
-testing::AssertionResult agree(const rt::Tensor &got, const rt::Tensor &want) {
+testing::AssertionResult agree(const rt::Tensor &got, const rt::Tensor &want, double tolerance) {
   for (int64_t i = 0; i < want.numElements(); ++i)
     if (rt::isFloat(want.element())
-            ? !(std::abs(got.getFloat(i) - want.getFloat(i)) <= 5e-6)
+            ? !(std::abs(got.getFloat(i) - want.getFloat(i)) <= tolerance)
             : got.getInteger(i) != want.getInteger(i))
       return testing::AssertionFailure()
              << "element " << i << " is " << got.getFloat(i) << ", not "
@@ -48,8 +48,10 @@ bool isForGpus(StringRef rule) {
 
 class RandomPrograms : public testing::Test {
 protected:
-  explicit RandomPrograms(std::string deviceName = "cpu")
-      : deviceName(std::move(deviceName)) {
+  /// `name` is a device, or a target that the device `cuda` runs.
+  explicit RandomPrograms(std::string name = "cpu")
+      : targetName(std::move(name)),
+        deviceName(targetName.starts_with("cuda") ? "cuda" : targetName) {
     DialectRegistry registry;
     registerCpuTargetDialects(registry);
     context.appendDialectRegistry(registry);
@@ -65,7 +67,7 @@ protected:
   /// On a CPU every vector width and core count runs, whatever this machine
   /// has.
   Target chooseTarget(uint64_t seed) const {
-    Target target = llvm::cantFail(Target::lookup(deviceName));
+    Target target = llvm::cantFail(Target::lookup(targetName));
     target.cores = std::array{2, 3, 1, 8}[seed / 6 % 4];
     if (!target.gpu)
       target.vectorBytes = std::array{32, 16, 64}[seed / 2 % 3];
@@ -75,13 +77,18 @@ protected:
     return target;
   }
 
+  /// Values stay within a few units, so this is a few roundings.
+  double tolerance() const {
+    return !narrow ? 5e-6 : narrow.isF16() ? 0x1p-8 : 0x1p-5;
+  }
+
   /// Checks the cost model's pick, if `withPick`, and `draws` random
   /// extractions.
   void check(uint64_t seed, bool withPick, int draws,
              ArrayRef<std::string> disabled = {}) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    RandomProgram program = randomProgram(context, seed);
-    ModuleOp module = *program.module;
+    RandomProgram program = narrow ? randomNarrowProgram(narrow, seed) : randomProgram(context, seed);
+ ModuleOp module = *program.module;
     ASSERT_TRUE(succeeded(verify(module)));
     auto wanted =
         runReference(module.lookupSymbol<func::FuncOp>("main"), program.inputs);
@@ -90,11 +97,11 @@ protected:
     RuleSet rules = llvm::cantFail(RuleSet::without(disabled));
     ASSERT_TRUE(succeeded(partition(module)));
     ASSERT_TRUE(succeeded(verify(module))) << textOf(module);
+    Target target = chooseTarget(seed);
     for (RegionOp region : module.getOps<RegionOp>())
-      saturate(region, rules);
+      saturate(region, rules, target);
     ASSERT_TRUE(succeeded(verify(module))) << textOf(module);
 
-    Target target = chooseTarget(seed);
     std::mt19937_64 engine(seed);
     for (int i = withPick ? -1 : 0; i < draws && !HasFailure(); ++i) {
       OwningOpRef<ModuleOp> scheduled = module.clone();
@@ -128,7 +135,7 @@ protected:
     auto results = rt::call(*device, **loaded, executable->plan, inputs);
     ASSERT_TRUE(results);
     for (auto [got, want] : llvm::zip_equal(*results, wanted))
-      ASSERT_TRUE(agree(got, want)) << textOf(module);
+      ASSERT_TRUE(agree(got, want, tolerance())) << textOf(module);
   }
 
   void checkSeeds(uint64_t first, uint64_t count, int draws) {
@@ -150,7 +157,9 @@ protected:
       check(seed++, /*withPick=*/true, 1, all);
   }
 
-  std::string deviceName;
+  /// If set, the floats of each program have this type.
+  Type narrow;
+  std::string targetName, deviceName;
   std::unique_ptr<rt::Device> device;
   MLIRContext context{MLIRContext::Threading::DISABLED};
   std::set<std::string> used;
@@ -195,6 +204,33 @@ TEST_P(FullRandomGpuPrograms, EveryFormOfDependentSumsAgrees) {
 TEST_P(FullRandomGpuPrograms, StayRightWithoutEachRule) {
   checkWithoutEachRule(3);
 }
+
+class RandomCudaPrograms : public RandomGpuPrograms {
+protected:
+  void checkEachKind(uint64_t first, uint64_t count) {
+    checkSeeds(first, 2 * count, 2);
+    checkSeeds(kFirstDependentSeed + first, count, 2);
+    narrow = BFloat16Type::get(&context);
+    checkSeeds(first, count, 2);
+    narrow = Float16Type::get(&context);
+    checkSeeds(first + count, count, 2);
+  }
+};
+
+using FullRandomCudaPrograms = RandomCudaPrograms;
+
+INSTANTIATE_TEST_SUITE_P(Simulated, RandomCudaPrograms,
+                         testing::Values("cuda:sm_80", "cuda:sm_90a"));
+INSTANTIATE_TEST_SUITE_P(Simulated, FullRandomCudaPrograms,
+                         testing::Values("cuda:sm_75", "cuda:sm_80", "cuda:sm_90a"));
+
+TEST_P(RandomCudaPrograms, EveryExtractionAgrees) {
+  checkEachKind(0, 3);
+  for (RuleInfo rule : {permit::kThreads, permit::kReduceThreads})
+    EXPECT_TRUE(used.contains(rule.name.str())) << rule.name.str();
+}
+
+TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) { checkEachKind(100, 20); }
 
 TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
   checkSeeds(0, 60, 2);

@@ -1,0 +1,70 @@
+"""Every program gives the right answer on the PTX simulator, and its PTX assembles."""
+
+import json
+
+import pytest
+
+from cuda_tools import assemble, simulate
+from harness import Case, check, rand, write
+from programs import dtypes, edges, families, fusion, halves, models, named, one_pass, shapes
+from tools import ROOT, RUNNER, run
+
+CUDA = "--device=cuda"
+ALL = edges.CASES + shapes.CASES + dtypes.CASES + models.CASES + families.CASES + fusion.CASES + one_pass.CASES
+SAMPLES = {
+    "sm_75": ("round_to_bfloat", "half_matmul", "max_of_nan"),
+    "sm_80": ("large_angles", "divide_exactly", "tanh_range", "empty", "bfloat_softmax", "double_softmax"),
+    "sm_90a": ("attend_masked_prefix", "no_inputs", "conv_uneven", "gather_clamped", "arithmetic_uint8", "bfloat_mlp"),
+}
+CASES = {
+    "sm_75": dtypes.CASES + named(ALL, "max_of_nan") + [case for case in halves.CASES if case.name.startswith("f16")],
+    "sm_80": edges.CASES + models.CASES + dtypes.CASES + halves.CASES,
+    "sm_90a": ALL + halves.CASES,
+}
+
+
+@pytest.mark.parametrize(
+    ("chip", "case"),
+    [
+        pytest.param(chip, case, id=f"{chip}-{case}", marks=[] if case.name in SAMPLES[chip] else [pytest.mark.full])
+        for chip, cases in CASES.items()
+        for case in cases
+    ],
+)
+def test_cost_model_pick(chip, case, tmp_path, monkeypatch):
+    simulate(monkeypatch, chip)
+    check(case, tmp_path, CUDA, "--budget=0")
+    ptx = run(RUNNER, tmp_path / f"{case.name}.mlir", CUDA, "--budget=0", "--emit=ptx").stdout
+    assert f".target {chip}\n" in ptx
+    assert assemble(ptx, disassemble=False).notes.count("Compiling entry") == ptx.count(".entry")
+
+
+def test_present_card_is_described_by_its_driver(monkeypatch):
+    simulate(monkeypatch, "sm_90a")
+    card, named_target = (
+        json.loads(run(RUNNER, f"--target={name}", "--print-target").stdout) for name in ("cuda:0", "cuda:sm_90a")
+    )
+    assert "H100" in card["name"]
+    for key in ("processor", "cores", "caches", "gpu"):
+        assert card[key] == named_target[key]
+    assert json.loads(run(RUNNER, "--target=cuda+tf32", "--print-target").stdout)["gpu"]["tf32_fragments"]
+
+
+def test_older_code_runs_on_a_newer_card(tmp_path, monkeypatch):
+    simulate(monkeypatch, "sm_90a")
+    case = Case("product", lambda a, b: a @ b, [rand(5, 7), rand(7, 3)])
+    check(case, tmp_path, CUDA, "--target=cuda:sm_75", "--budget=0")
+
+
+@pytest.mark.parametrize(
+    ("chip", "target", "message"),
+    [
+        ("sm_80", "cuda:sm_90a", "it lacks sm_90a, with its compute capability of 8.0"),
+        ("sm_75", "cuda:sm_80", "it lacks sm_80, with its compute capability of 7.5"),
+        ("sm_80", "rocm:gfx942", "it takes only PTX"),
+        ("sm_80", "vulkan:h100", "it takes only PTX"),
+    ],
+)
+def test_card_names_what_it_lacks(chip, target, message, monkeypatch):
+    simulate(monkeypatch, chip)
+    assert message in run(RUNNER, ROOT / "examples/matmul.mlir", CUDA, f"--target={target}", status=1).stderr
