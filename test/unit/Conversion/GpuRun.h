@@ -34,15 +34,15 @@ protected:
     std::shared_ptr<const void> code;
     if (target.triple.empty())
       code = std::make_shared<runtime::SpirvKernel>(runtime::SpirvKernel{
-        .words = emitSpirv(module, target).value_or(std::vector<uint32_t>()),
-        .groups = {groups, 1, 1},
-        .threads = threads,
-        .subgroupSize = static_cast<uint32_t>(target.gpu->subgroupSize)});
+          .words = emitSpirv(module, target).value_or(std::vector<uint32_t>()),
+          .groups = {groups, 1, 1},
+          .threads = threads,
+          .subgroupSize = static_cast<uint32_t>(target.gpu->subgroupSize)});
     else
       code = std::make_shared<runtime::CudaKernel>(runtime::CudaKernel{
-        .ptx = emitGpuCode(module, target, GpuFormat::Assembly).value_or(""),
-        .groups = {groups, 1, 1},
-        .threads = threads});
+          .ptx = emitGpuCode(module, target, GpuFormat::Assembly).value_or(""),
+          .groups = {groups, 1, 1},
+          .threads = threads});
     runtime::Plan plan{.results = {result}, .kernels = {{"kernel", code}}};
     runtime::Launch &launch = plan.launches.emplace_back();
     for (auto [index, input] : llvm::enumerate(inputs)) {
@@ -55,7 +55,7 @@ protected:
 
   MLIRContext context{MLIRContext::Threading::DISABLED};
   Target target;
-std::unique_ptr<runtime::Device> device;
+  std::unique_ptr<runtime::Device> device;
 };
 
 } // namespace mlir::luminal::test

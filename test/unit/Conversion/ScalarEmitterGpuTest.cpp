@@ -86,7 +86,9 @@ void imitateHardware(ModuleOp module) {
 
 class GpuScalarEmitter : public GpuRun {
 protected:
-  explicit GpuScalarEmitter(StringRef name = "vulkan") : GpuRun(name) { context.loadDialect<math::MathDialect>(); }
+  explicit GpuScalarEmitter(StringRef name = "vulkan") : GpuRun(name) {
+    context.loadDialect<math::MathDialect>();
+  }
 
   std::vector<Operation *> opsWhere(function_ref<bool(Operation *)> wanted) {
     std::vector<Operation *> ops;
@@ -114,9 +116,11 @@ protected:
     kernel.setKnownBlockSize(ArrayRef<int32_t>{kThreads, 1, 1});
     b.setInsertionPointToStart(&kernel.front());
     kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
-    Value first = arith::MulIOp::create(b, gpu::BlockIdOp::create(b, gpu::Dimension::x),
-                                        arith::ConstantIndexOp::create(b, kThreads));
-    Value row = arith::AddIOp::create(b, first, gpu::ThreadIdOp::create(b, gpu::Dimension::x));
+    Value first =
+        arith::MulIOp::create(b, gpu::BlockIdOp::create(b, gpu::Dimension::x),
+                              arith::ConstantIndexOp::create(b, kThreads));
+    Value row = arith::AddIOp::create(
+        b, first, gpu::ThreadIdOp::create(b, gpu::Dimension::x));
     ScalarEmitter emitter(b, b.getLoc(), &*target.gpu);
     SmallVector<Value> operands;
     for (auto [operand, memref] :
@@ -151,7 +155,8 @@ protected:
     ScalarType type(elementType(op->getResult(0)));
     for (auto [i, row] : llvm::enumerate(rows)) {
       Scalar got = type.load(results.data(), static_cast<int64_t>(i));
-      bool isRough = target.gpu->exactArithmetic && calleeOf(op) == Function::Tanh &&
+      bool isRough = target.gpu->exactArithmetic &&
+                     calleeOf(op) == Function::Tanh &&
                      elementType(op->getResult(0)).isBF16();
       double tolerance = isRough ? 0x1p-10 : toleranceOf(op, row);
       ASSERT_TRUE(agrees(op, row, got, exactly ? 0 : tolerance))
@@ -174,28 +179,28 @@ protected:
   }
 
   void expectWholeResultsExact() {
-  std::vector<Row> quotients, squares, powers;
-  for (int i = 1; i <= 200; ++i) {
-    squares.push_back({Scalar::ofReal(i * i)});
-    for (int j = -200; j <= 200; ++j)
-      quotients.push_back({Scalar::ofReal(i * j), Scalar::ofReal(i)});
-    for (int j = 0; j < 32 && std::pow(i, j) < 0x1p24; ++j)
-      powers.push_back({Scalar::ofReal(-i), Scalar::ofReal(j)});
+    std::vector<Row> quotients, squares, powers;
+    for (int i = 1; i <= 200; ++i) {
+      squares.push_back({Scalar::ofReal(i * i)});
+      for (int j = -200; j <= 200; ++j)
+        quotients.push_back({Scalar::ofReal(i * j), Scalar::ofReal(i)});
+      for (int j = 0; j < 32 && std::pow(i, j) < 0x1p24; ++j)
+        powers.push_back({Scalar::ofReal(-i), Scalar::ofReal(j)});
+    }
+    for (Operation *op : opsWhere(isOfF32)) {
+      if (calleeOf(op) == Function::Div)
+        expectRight(op, quotients, /*exactly=*/true);
+      if (isa<SqrtOp>(op))
+        expectRight(op, squares, /*exactly=*/true);
+      if (calleeOf(op) == Function::Pow)
+        expectRight(op, powers, /*exactly=*/true);
+    }
   }
-  for (Operation *op : opsWhere(isOfF32)) {
-    if (calleeOf(op) == Function::Div)
-      expectRight(op, quotients, /*exactly=*/true);
-    if (isa<SqrtOp>(op))
-      expectRight(op, squares, /*exactly=*/true);
-    if (calleeOf(op) == Function::Pow)
-      expectRight(op, powers, /*exactly=*/true);
-  }
-}
 
   OwningOpRef<ModuleOp> cases = buildPointwiseCases(context);
   bool likeHardware = false;
-/// If set, the emitter sees this constant in place of the last column.
-TypedAttr lastOperand;
+  /// If set, the emitter sees this constant in place of the last column.
+  TypedAttr lastOperand;
 };
 using FullGpuScalarEmitter = GpuScalarEmitter;
 
@@ -253,7 +258,8 @@ TEST_P(PtxScalarEmitter, WholeQuotientsRootsAndPowersAreExact) {
 }
 
 TEST_P(PtxScalarEmitter, QuotientsByConstantsAreRoundedRightly) {
-  for (Operation *op : opsWhere([](Operation *op) { return calleeOf(op) == Function::Div; })) {
+  for (Operation *op :
+       opsWhere([](Operation *op) { return calleeOf(op) == Function::Div; })) {
     ScalarType type(elementType(op->getResult(0)));
     for (double number : {41.0, -3.0, 0.1, 64.0, 11.3137, 1e30, 0.0}) {
       Scalar divisor = type.round(Scalar::ofReal(number));

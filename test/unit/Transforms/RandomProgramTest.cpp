@@ -25,7 +25,8 @@ std::string textOf(ModuleOp module) {
   return text;
 }
 
-testing::AssertionResult agree(const rt::Tensor &got, const rt::Tensor &want, double tolerance) {
+testing::AssertionResult agree(const rt::Tensor &got, const rt::Tensor &want,
+                               double tolerance) {
   for (int64_t i = 0; i < want.numElements(); ++i)
     if (rt::isFloat(want.element())
             ? !(std::abs(got.getFloat(i) - want.getFloat(i)) <= tolerance)
@@ -87,8 +88,9 @@ protected:
   void check(uint64_t seed, bool withPick, int draws,
              ArrayRef<std::string> disabled = {}) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    RandomProgram program = narrow ? randomNarrowProgram(narrow, seed) : randomProgram(context, seed);
- ModuleOp module = *program.module;
+    RandomProgram program = narrow ? randomNarrowProgram(narrow, seed)
+                                   : randomProgram(context, seed);
+    ModuleOp module = *program.module;
     ASSERT_TRUE(succeeded(verify(module)));
     auto wanted =
         runReference(module.lookupSymbol<func::FuncOp>("main"), program.inputs);
@@ -222,7 +224,8 @@ using FullRandomCudaPrograms = RandomCudaPrograms;
 INSTANTIATE_TEST_SUITE_P(Simulated, RandomCudaPrograms,
                          testing::Values("cuda:sm_80", "cuda:sm_90a"));
 INSTANTIATE_TEST_SUITE_P(Simulated, FullRandomCudaPrograms,
-                         testing::Values("cuda:sm_75", "cuda:sm_80", "cuda:sm_90a"));
+                         testing::Values("cuda:sm_75", "cuda:sm_80",
+                                         "cuda:sm_90a"));
 
 TEST_P(RandomCudaPrograms, EveryExtractionAgrees) {
   checkEachKind(0, 3);
@@ -230,7 +233,9 @@ TEST_P(RandomCudaPrograms, EveryExtractionAgrees) {
     EXPECT_TRUE(used.contains(rule.name.str())) << rule.name.str();
 }
 
-TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) { checkEachKind(100, 20); }
+TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) {
+  checkEachKind(100, 20);
+}
 
 TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
   checkSeeds(0, 60, 2);
