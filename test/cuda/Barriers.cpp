@@ -294,6 +294,7 @@ void setRegisters(Decoder &d) {
   uint64_t count = d.getInteger(0);
   if (count < 24 || count > 256 || count % 8)
     d.refuse("the count is not a multiple of 8 from 24 to 256");
+  d.kernel.mostRegisters = std::max<unsigned>(d.kernel.mostRegisters, count);
   d.actTogether([=](Warp &warp, Mask lanes) {
     unsigned &spare = warp.block->spareRegisters;
     if (increases ? count < warp.registers : count > warp.registers)

@@ -206,7 +206,7 @@ float roughTanh(float x) {
   double exact = std::tanh(double(x));
   if (float(exact) == x || std::abs(float(exact)) == 1)
     return float(exact);
-  return std::clamp(blur(exact, x, 116), -1.0F, 1.0F);
+  return std::clamp(blur(exact, x, 80), -1.0F, 1.0F);
 }
 
 /// The card multiplies by 1 / 2pi in f32, towards zero, and keeps a fixed

@@ -113,6 +113,8 @@ struct Kernel {
   uint32_t dynamicSharedStart = sharedBase;
   /// The narrowest access to shared memory, in bytes.
   unsigned granule = 16;
+  /// The most that a `setmaxnreg` asks for. ptxas starts a thread with no more.
+  unsigned mostRegisters = 0;
   bool hasMbarriers = false, hasAsyncProxy = false, hasGroupProducts = false;
 };
 

@@ -115,7 +115,7 @@ void Warp::start() {
   for (auto [slot, special] : kernel.specials)
     for (unsigned lane = 0; lane < 32; ++lane)
       rows[slot][lane] = special(*this, lane);
-  registers = getRegisterLimit(*kernel.entry);
+  registers = std::min(getRegisterLimit(*kernel.entry), kernel.mostRegisters);
   copies.clear();
   copyGroups = {};
   storeGroups.clear();
