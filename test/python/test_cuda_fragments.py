@@ -19,7 +19,11 @@ generator = np.random.default_rng(5)
 def run_with_knobs(case, chip, knobs, folder, monkeypatch, tf32=False):
     """Checks the case, and gives its kernels and what the simulator counted of the one with the most products."""
     target = f"target=cuda:{chip}" + "+tf32" * tf32
-    passes = ["--convert-linalg-to-luminal", "--luminal-partition", f"--luminal-saturate={target} disable-rule=rebase-chunk"]
+    passes = [
+        "--convert-linalg-to-luminal",
+        "--luminal-partition",
+        f"--luminal-saturate={target} disable-rule=rebase-chunk",
+    ]
     scheduled = run(OPT, *passes, f"--luminal-extract={target} knobs={knobs}", input=case.linalg).stdout
     simulate(monkeypatch, chip)
     monkeypatch.setenv("LUMINAL_SIMULATED_CORES", "2")
