@@ -1,11 +1,11 @@
-// Random extractions reach every rule for fragments, and each gives the
-// reference's answer on the PTX simulator.
+// Random extractions reach every rule for fragments, and each gives the right
+// answer on the PTX simulator.
 
-#include "Luminal/Dialect/Reference.h"
 #include "Luminal/Target/Compiler.h"
 #include "Luminal/Transforms/Extractor.h"
 #include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/Stages.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -73,16 +73,35 @@ struct Problem {
 
   std::string text() const {
     StringRef name = rt::toString(element);
-    std::string result = llvm::formatv("tensor<{0}x{1}x{2}>", rows,
-                                       rest == kProduct ? columns : depth, name);
+    std::string result = llvm::formatv(
+        "tensor<{0}x{1}x{2}>", rows, rest == kProduct ? columns : depth, name);
     std::string format = std::string(kScores) + rest + kMain;
     return llvm::formatv(format.c_str(), name, rows, columns, depth, result);
+  }
+
+  std::vector<double> solve(const rt::Tensor &a, const rt::Tensor &b) const {
+    std::vector<double> scores(rows * columns), attended(rows * depth),
+        totals(rows);
+    for (int64_t point = 0; point < rows * columns; ++point) {
+      int64_t i = point / columns, j = point % columns;
+      for (int64_t k = 0; k < depth; ++k)
+        scores[point] += a.getFloat(i * depth + k) * b.getFloat(j * depth + k);
+      totals[i] += std::exp(scores[point]);
+      for (int64_t l = 0; l < depth; ++l)
+        attended[i * depth + l] +=
+            std::exp(scores[point]) * b.getFloat(j * depth + l);
+    }
+    for (auto [point, sum] : llvm::enumerate(attended))
+      sum /= totals[point / depth];
+    return rest == kProduct ? scores : attended;
   }
 };
 
 class FragmentSchedules : public testing::Test {
 protected:
-  FragmentSchedules() { context.loadDialect<LuminalDialect, func::FuncDialect>(); }
+  FragmentSchedules() {
+    context.loadDialect<LuminalDialect, func::FuncDialect>();
+  }
 
   void SetUp() override {
     auto opened = rt::openDevice("cuda");
@@ -103,12 +122,12 @@ protected:
   void cover(const Problem &problem, StringRef targetName,
              ArrayRef<RuleInfo> wanted, int each) {
     constexpr int kDrawsEach = 200;
-    OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(problem.text(), &context);
+    OwningOpRef<ModuleOp> module =
+        parseSourceString<ModuleOp>(problem.text(), &context);
     ASSERT_TRUE(module);
     std::array inputs{draw(problem.element, problem.rows, problem.depth),
                       draw(problem.element, problem.columns, problem.depth)};
-    auto answers = runReference(module->lookupSymbol<func::FuncOp>("main"), inputs);
-    ASSERT_TRUE(succeeded(answers));
+    std::vector<double> answer = problem.solve(inputs[0], inputs[1]);
     Target target = llvm::cantFail(Target::lookup(targetName));
     // So few that a persistent workgroup takes several tiles.
     target.cores = 2;
@@ -119,7 +138,8 @@ protected:
     std::map<StringRef, int> left;
     for (RuleInfo rule : wanted)
       left[rule.name] = each;
-    for (int i = 0; i < kDrawsEach * each && !left.empty() && !HasFailure(); ++i) {
+    for (int i = 0; i < kDrawsEach * each && !left.empty() && !HasFailure();
+         ++i) {
       Candidate candidate = extractor.random(engine);
       std::set<StringRef> rules;
       for (KernelOp kernel : candidate.region->getOps<KernelOp>())
@@ -135,14 +155,15 @@ protected:
       OwningOpRef<ModuleOp> scheduled = module->clone();
       adoptSchedule(*scheduled->getOps<RegionOp>().begin(), *candidate.region);
       // Attention's weights are rounded before or after they are divided.
-      run(*scheduled, target, inputs, answers->front(), problem.rest == kProduct ? 0 : 0x1p-7);
+      run(*scheduled, target, inputs, answer,
+          problem.rest == kProduct ? 0 : 0x1p-8);
     }
     for (auto [name, count] : left)
       EXPECT_EQ(count, 0) << "too few draws have " << name.str();
   }
 
   void run(ModuleOp module, const Target &target, ArrayRef<rt::Tensor> inputs,
-           const rt::Tensor &want, double tolerance) {
+           ArrayRef<double> want, double tolerance) {
     std::string text;
     llvm::raw_string_ostream(text) << module;
     SCOPED_TRACE(text);
@@ -155,19 +176,24 @@ protected:
     ASSERT_TRUE((*loaded)->poisonArena());
     auto results = rt::call(*device, **loaded, executable->plan, inputs);
     ASSERT_TRUE(results) << results.error().message;
-    for (int64_t i = 0; i < want.numElements(); ++i)
-      ASSERT_NEAR(results->front().getFloat(i), want.getFloat(i), tolerance) << "at " << i;
+    for (int64_t i = 0; i < std::ssize(want); ++i)
+      ASSERT_NEAR(results->front().getFloat(i), want[i], tolerance)
+          << "at " << i;
   }
 
   void coverAll(int each) {
     using enum rt::ElementType;
     cover({kProduct, BF16, 136, 72, 160}, "cuda:sm_80",
-          {kMatrix, kSwizzle, kPad, kPipeline, kPrefetch, kPersist, kRestage}, each);
+          {kMatrix, kSwizzle, kPad, kPipeline, kPrefetch, kPersist, kRestage},
+          each);
     cover({kProduct, F16, 136, 72, 160}, "cuda:sm_90a",
           {kGroupMatrix, kBulk, kPersist, kRestage}, each);
-    cover({kProduct, BF16, 67, 35, 45}, "cuda:sm_90a", {kGroupMatrix, kAlign, kBulk}, each);
-    cover({kAttention, F16, 37, 150, 24}, "cuda:sm_80", {kMatrix, kPipeline, kStack}, each);
-    cover({kAttention, BF16, 72, 272, 32}, "cuda:sm_90a", {kGroupMatrix, kBulk, kStack}, each);
+    cover({kProduct, BF16, 67, 35, 45}, "cuda:sm_90a",
+          {kGroupMatrix, kAlign, kBulk}, each);
+    cover({kAttention, F16, 37, 150, 24}, "cuda:sm_80",
+          {kMatrix, kPipeline, kStack}, each);
+    cover({kAttention, BF16, 72, 272, 32}, "cuda:sm_90a",
+          {kGroupMatrix, kBulk, kStack}, each);
   }
 
   MLIRContext context{MLIRContext::Threading::DISABLED};
