@@ -68,7 +68,9 @@ int main(int argc, char **argv) {
       kernels.push_back(json::Object{{"seconds", cost.seconds},
                                      {"registers", cost.registers},
                                      {"spilled", cost.spilled},
-                                     {"resident", works.back().resident},
+                                     {"groups", cost.groups},
+{"subgroups", nest.threads->subgroups() + nest.producers},
+{"resident", works.back().resident},
                                      {"shared_bytes", nest.sharedBytes}});
   });
   GpuConstants constants;

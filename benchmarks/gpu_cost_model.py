@@ -55,7 +55,7 @@ class Pricer:
         else:
             print(*constants, file=self.process.stdin, flush=True)
             seconds = np.array(self.read().split(), dtype=float)
-        return (seconds - self.launch_seconds) * 1e6 + FLOOR_MICROSECONDS
+        return np.asarray((seconds - self.launch_seconds) * 1e6 + FLOOR_MICROSECONDS)
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def score_problems(rows: Sequence[Row], modelled: Numbers) -> dict[str, Score]:
     scores = {}
     for problem in sorted({row.problem for row in rows}):
         own = [i for i, row in enumerate(rows) if row.problem == problem]
-        scores[problem] = score([rows[i].microseconds for i in own], list(modelled[own]))
+        scores[problem] = score([rows[i].microseconds for i in own], modelled[own].tolist())
     return scores
 
 

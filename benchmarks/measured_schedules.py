@@ -203,7 +203,7 @@ def matmul_in_fragments(row: Row) -> str:
         f"k = {k} by [1, {depth}]) {workgroup}"
     )
     left, right = factors(kernel, row)
-    first, second = row.parameters["b_layout"].replace("n", "j")
+    first, second = tuple(row.parameters["b_layout"].replace("n", "j"))
     left = kernel.keep(left, f"tile [i.2 dealt, k.2 dealt] in shared {copies}")
     right = kernel.keep(right, f"tile [{first}.2 dealt, {second}.2 dealt] in shared {copies}")
     own = "i.2 threads_y, j.2 threads_x"

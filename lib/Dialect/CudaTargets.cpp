@@ -105,7 +105,7 @@ static Target describeSm90() {
   target.arithmeticUnits = 4;
   target.caches = {{256 << 10, 64, false}, {50 << 20, 64, true}};
   setSharedBytes(*target.gpu, 228 << 10);
-  target.gpu->matrixProductsPerCycle = 1280;
+  target.gpu->matrixProductsPerCycle = 1120;
   return target;
 }
 

@@ -1,6 +1,7 @@
 #include "BulkCopies.h"
 
 #include "Luminal/LoopNest/Copies.h"
+#include "Luminal/LoopNest/Fragments.h"
 #include "Nvidia.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -84,21 +85,10 @@ BulkCopies::BulkCopies(GpuEmission &state)
     barriers = state.sharedMemory(count, b.getI64Type());
 }
 
-/// The producer needs few registers, and the others get the rest.
 void BulkCopies::shareRegisters(bool isProducer) {
-  constexpr int64_t kOfProducer = 40, kEnough = 240, kGrain = 8;
-  if (!state.nest.groupMatrix)
-    return;
-  int64_t consumers = state.threads.subgroups(),
-          all = consumers + state.nest.producers;
-  int64_t each = state.gpu.coreRegisters / (all * state.threads.subgroupSize) /
-                 kGrain * kGrain;
-  int64_t more = (each * all - kOfProducer * state.nest.producers) / consumers /
-                 kGrain * kGrain;
-  if (each < kEnough && more > each)
-    nvidia::setRegisters(b, state.function,
-                         isProducer ? kOfProducer : std::min(more, kEnough),
-                         !isProducer);
+  RegisterShares shares = mlir::luminal::shareRegisters(state.nest, state.threads, state.gpu);
+  if (shares.ofConsumer > shares.atLaunch)
+    nvidia::setRegisters(b, state.function, isProducer ? shares.ofProducer : shares.ofConsumer, !isProducer);
 }
 
 void BulkCopies::specialise(function_ref<void(bool)> walk) {

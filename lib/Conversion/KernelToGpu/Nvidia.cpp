@@ -267,10 +267,14 @@ Value nvidia::elect(ImplicitLocOpBuilder &b) {
   return ElectSyncOp::create(b, b.getI1Type(), Value());
 }
 
+void nvidia::allowAllRegisters(Operation *function) {
+  function->setAttr(NVVMDialect::getMinctasmAttrName(), Builder(function).getI32IntegerAttr(1));
+}
+
 void nvidia::setRegisters(ImplicitLocOpBuilder &b, Operation *function,
                           int64_t count, bool isMore) {
   // With this, ptxas launches the kernel with all the registers of a core.
-  function->setAttr(NVVMDialect::getMinctasmAttrName(), b.getI32IntegerAttr(1));
+allowAllRegisters(function);
   SetMaxRegisterOp::create(b, count,
                            isMore ? SetMaxRegisterAction::increase
                                   : SetMaxRegisterAction::decrease);

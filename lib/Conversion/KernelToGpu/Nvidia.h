@@ -71,6 +71,8 @@ void syncSubgroup(ImplicitLocOpBuilder &b);
 void syncThreads(ImplicitLocOpBuilder &b, int64_t threads);
 /// True in one lane of the subgroup.
 Value elect(ImplicitLocOpBuilder &b);
+/// Keeps ptxas from spilling in order to fit more workgroups on a core.
+void allowAllRegisters(Operation *function);
 /// Gives up registers or takes more, for each thread of four subgroups.
 void setRegisters(ImplicitLocOpBuilder &b, Operation *function, int64_t count,
                   bool isMore);

@@ -103,33 +103,23 @@ void WorkCounter::addBalance(const Loop &narrowed) {
     double longest = std::max(first, last) / counts[narrowed.number].steps;
     if (first == last || longest < kEven)
       continue;
-    work.evensOut &= !nest.persistent && last > first &&
+    work.isLongestFirst &= last > first &&
                      (cores->depth == 1 || work.longest > 1);
     work.longest = std::max(work.longest, longest);
   }
 }
 
 void WorkCounter::placeGroups(KernelCost &cost) {
-  /// Registers are handed out so many at a time. A producer gives back all but
-  /// a few of its own, if several groups of four subgroups can use them.
-  constexpr int64_t kGrain = 8, kOfProducer = 24, kMostWithProducer = 232;
-  int64_t own = threads.subgroups() * gpu.subgroupSize,
-          producing = nest.producers * gpu.subgroupSize;
-  auto roundDown = [](int64_t count) { return count / kGrain * kGrain; };
-  int64_t each = roundDown(gpu.coreRegisters / (own + producing));
-  int64_t limit = std::min(target.vectorRegisters, each);
-  work.registers = countRegisters(nest, threads, repeats);
-  double taken = std::min(std::ceil(work.registers / kGrain) * kGrain,
-                          static_cast<double>(limit));
-  if (producing && nest.groupMatrix && each < target.vectorRegisters) {
-    limit = std::min(kMostWithProducer,
-                     roundDown(each + (each - kOfProducer) * producing / own));
-    taken = static_cast<double>(each);
-  }
-  work.spilled = std::max(0.0, work.registers - static_cast<double>(limit));
+  /// Registers are handed out so many at a time.
+constexpr double kGrain = 8;
+RegisterShares shares = shareRegisters(nest, threads, gpu);
+auto limit = static_cast<double>(std::min(target.vectorRegisters, shares.ofConsumer));
+work.registers = countRegisters(nest, threads, repeats);
+work.spilled = std::max(0.0, work.registers - limit);
+double taken = shares.ofConsumer > shares.atLaunch ? static_cast<double>(shares.atLaunch) : std::min(std::ceil(work.registers / kGrain) * kGrain, limit);
 
-  auto size = static_cast<double>(own + producing);
-  int64_t reserved = gpu.coreSharedBytes - gpu.groupSharedBytes;
+auto size = static_cast<double>((threads.subgroups() + nest.producers) * gpu.subgroupSize);
+int64_t reserved = gpu.coreSharedBytes - gpu.groupSharedBytes;
   double fit = std::floor(std::min(
       {static_cast<double>(gpu.coreGroups),
        static_cast<double>(gpu.coreThreads) / size,
@@ -412,7 +402,8 @@ void WorkCounter::addWaits(const Loop &loop) {
   if (stages > 1 && loop.parent)
     step.ahead = static_cast<double>(stages - 1) -
                  (nest.prefetched ? std::min(0.5, kLastBytes / depthBytes) : 0);
-  else if (stages)
+  // What the kernel copies once arrives with the first tiles of its pipeline.
+else if (stages && (loop.parent || llvm::none_of(nest.buffers, [](const Buffer &tile) { return tile.stages > 1; })))
     step.farWaits += 1;
 }
 

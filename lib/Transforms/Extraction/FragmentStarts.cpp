@@ -15,7 +15,7 @@ struct Shape {
 
 } // namespace
 
-static constexpr std::array<Shape, 20> kShapes = {{
+static constexpr std::array<Shape, 21> kShapes = {{
     {kGroupFragments, 8, 1, 128, 256, 64},
     {kGroupFragments, 8, 1, 128, 128, 64},
     {kGroupFragments, 8, 1, 128, 64, 64},
@@ -34,6 +34,7 @@ static constexpr std::array<Shape, 20> kShapes = {{
     // A subgroup with whole rows can pass them on to a further product.
     {kFragments, 8, 1, 128, 64, 64},
     {kFragments, 4, 1, 128, 64, 64},
+    {kFragments, 4, 1, 128, 32, 32},
     {kFragments, 4, 1, 64, 64, 64},
     {kFragments, 4, 1, 64, 32, 32},
     {kFragments, 1, 1, 16, 32, 32},
