@@ -65,13 +65,14 @@ int main(int argc, char **argv) {
     if (std::isinf(cost.seconds))
       kernels.push_back(json::Object{{"problem", "is too large"}});
     else
-      kernels.push_back(json::Object{{"seconds", cost.seconds},
-                                     {"registers", cost.registers},
-                                     {"spilled", cost.spilled},
-                                     {"groups", cost.groups},
-{"subgroups", nest.threads->subgroups() + nest.producers},
-{"resident", works.back().resident},
-                                     {"shared_bytes", nest.sharedBytes}});
+      kernels.push_back(json::Object{
+          {"seconds", cost.seconds},
+          {"registers", cost.registers},
+          {"spilled", cost.spilled},
+          {"groups", cost.groups},
+          {"subgroups", nest.threads->subgroups() + nest.producers},
+          {"resident", works.back().resident},
+          {"shared_bytes", nest.sharedBytes}});
   });
   GpuConstants constants;
   for (auto [name, member] : kConstants)

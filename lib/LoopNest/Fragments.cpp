@@ -128,18 +128,23 @@ int64_t luminal::stagedColumns(const LoopNest &nest, const Statement &store) {
   return aligned % kPiece || inRow == kPiece ? 0 : inRow;
 }
 
-RegisterShares luminal::shareRegisters(const LoopNest &nest, const Threads &threads, const Gpu &gpu) {
+RegisterShares luminal::shareRegisters(const LoopNest &nest,
+                                       const Threads &threads, const Gpu &gpu) {
   constexpr int64_t kOfProducer = 40, kEnough = 240, kGrain = 8;
   int64_t consumers = threads.subgroups(), all = consumers + nest.producers;
-  int64_t each = gpu.coreRegisters / (all * threads.subgroupSize) / kGrain * kGrain;
-  int64_t more = (each * all - kOfProducer * nest.producers) / consumers / kGrain * kGrain;
+  int64_t each =
+      gpu.coreRegisters / (all * threads.subgroupSize) / kGrain * kGrain;
+  int64_t more =
+      (each * all - kOfProducer * nest.producers) / consumers / kGrain * kGrain;
   if (nest.groupMatrix && each < kEnough && more > each)
     return {each, kOfProducer, std::min(more, kEnough)};
   return {each, each, each};
 }
 
-/// The sums of one instruction cannot be spilled, and ptxas wants room for them and for the operands among the registers of the launch.
-static void checkGroupRegisters(LoopNest &nest, const Threads &threads, const Gpu &gpu) {
+/// The sums of one instruction cannot be spilled, and ptxas wants room for them
+/// and for the operands among the registers of the launch.
+static void checkGroupRegisters(LoopNest &nest, const Threads &threads,
+                                const Gpu &gpu) {
   constexpr int64_t kBesideSums = 30;
   int64_t most = shareRegisters(nest, threads, gpu).atLaunch;
   for (const Statement &step : nest.statements) {
@@ -148,7 +153,10 @@ static void checkGroupRegisters(LoopNest &nest, const Threads &threads, const Gp
     std::optional<MatrixLoops> loops = findMatrixLoops(step);
     int64_t needed = kBesideSums + (loops ? 2 * loops->columns->slots : 0);
     if (needed > most)
-      nest.fail(step.op, "needs " + Twine(needed) + " registers for a group_matrix, and a thread of this workgroup has " + Twine(most));
+      nest.fail(step.op, "needs " + Twine(needed) +
+                             " registers for a group_matrix, and a thread of "
+                             "this workgroup has " +
+                             Twine(most));
   }
 }
 
@@ -158,8 +166,10 @@ void luminal::checkFragmentWords(LoopNest &nest, KernelOp kernel,
       (!nest.hasFragments || gpu.groupMatrixProductsPerCycle == 0))
     nest.fail(kernel, "is marked group_matrix, but has no product that four "
                       "subgroups of this device can share");
-  if (nest.groupMatrix && nest.threads) checkGroupRegisters(nest, *nest.threads, gpu);
-if (nest.prefetched && (!nest.hasFragments || llvm::none_of(nest.loops, [&](const Loop &loop) {
+  if (nest.groupMatrix && nest.threads)
+    checkGroupRegisters(nest, *nest.threads, gpu);
+  if (nest.prefetched &&
+      (!nest.hasFragments || llvm::none_of(nest.loops, [&](const Loop &loop) {
         return prefetchedProductOf(nest, loop);
       })))
     nest.fail(kernel, "is marked prefetched, but has no loop of only tiles "

@@ -16,11 +16,13 @@ const Loop *onlyProductOf(const Loop &loop);
 /// The same, if its operands are read one step ahead.
 const Loop *prefetchedProductOf(const LoopNest &nest, const Loop &loop);
 
-/// The most registers of each thread. A group of producers needs few, and hands the rest to the others once the kernel runs.
+/// The most registers of each thread. A group of producers needs few, and hands
+/// the rest to the others once the kernel runs.
 struct RegisterShares {
   int64_t atLaunch = 0, ofProducer = 0, ofConsumer = 0;
 };
-RegisterShares shareRegisters(const LoopNest &nest, const Threads &threads, const Gpu &gpu);
+RegisterShares shareRegisters(const LoopNest &nest, const Threads &threads,
+                              const Gpu &gpu);
 
 /// How many columns of its 8 rows a subgroup passes through shared memory at a
 /// time, or 0 if `store` cannot be staged.

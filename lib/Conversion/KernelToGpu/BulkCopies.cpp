@@ -86,9 +86,12 @@ BulkCopies::BulkCopies(GpuEmission &state)
 }
 
 void BulkCopies::shareRegisters(bool isProducer) {
-  RegisterShares shares = mlir::luminal::shareRegisters(state.nest, state.threads, state.gpu);
+  RegisterShares shares =
+      mlir::luminal::shareRegisters(state.nest, state.threads, state.gpu);
   if (shares.ofConsumer > shares.atLaunch)
-    nvidia::setRegisters(b, state.function, isProducer ? shares.ofProducer : shares.ofConsumer, !isProducer);
+    nvidia::setRegisters(b, state.function,
+                         isProducer ? shares.ofProducer : shares.ofConsumer,
+                         !isProducer);
 }
 
 void BulkCopies::specialise(function_ref<void(bool)> walk) {

@@ -78,11 +78,15 @@ FailureOr<GpuKernel> mlir::luminal::lowerKernelToGpu(OpBuilder &builder,
       ArrayRef<int32_t>{static_cast<int32_t>(lowered.threads), 1, 1});
   function.setKnownGridSize(llvm::to_vector_of<int32_t>(lowered.groups));
 
-  // Where shared memory admits so few workgroups, sparing registers gains nothing.
-if (nest.hasFragments && target.gpu->coreSharedBytes / (nest.sharedBytes + 1024) * count * target.vectorRegisters <= target.gpu->coreRegisters)
-  nvidia::allowAllRegisters(function);
+  // Where shared memory admits so few workgroups, sparing registers gains
+  // nothing.
+  if (nest.hasFragments && target.gpu->coreSharedBytes /
+                                   (nest.sharedBytes + 1024) * count *
+                                   target.vectorRegisters <=
+                               target.gpu->coreRegisters)
+    nvidia::allowAllRegisters(function);
 
-GpuEmission state(nest, threads, *target.gpu, function);
+  GpuEmission state(nest, threads, *target.gpu, function);
   if (failed(emitLoops(state, lowered.groups))) {
     function.erase();
     return kernel.emitOpError("unrolls to more than ")

@@ -268,13 +268,14 @@ Value nvidia::elect(ImplicitLocOpBuilder &b) {
 }
 
 void nvidia::allowAllRegisters(Operation *function) {
-  function->setAttr(NVVMDialect::getMinctasmAttrName(), Builder(function).getI32IntegerAttr(1));
+  function->setAttr(NVVMDialect::getMinctasmAttrName(),
+                    Builder(function).getI32IntegerAttr(1));
 }
 
 void nvidia::setRegisters(ImplicitLocOpBuilder &b, Operation *function,
                           int64_t count, bool isMore) {
   // With this, ptxas launches the kernel with all the registers of a core.
-allowAllRegisters(function);
+  allowAllRegisters(function);
   SetMaxRegisterOp::create(b, count,
                            isMore ? SetMaxRegisterAction::increase
                                   : SetMaxRegisterAction::decrease);

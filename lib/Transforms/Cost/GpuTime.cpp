@@ -157,23 +157,35 @@ double TimeModel::cycles() const {
   StepTime group = timeGroup();
   double busy = busiest(group.units);
   // What a workgroup waits, the others on its core may hide.
-double waiting = std::max(0.0, group.alone - busy),
- beside = std::pow(std::max(0.0, std::pow(group.alone / busy, constants.waitPower) - 1), 1 / constants.waitPower) * busy;
-auto wave = [&](double groups) {
-  return groups > 0 ? overlap({groups * busy, beside}, constants.waitPower) + constants.exposedWait * waiting * (1 - 1 / groups) : 0;
-};
-auto cores = static_cast<double>(target.cores);
+  double waiting = std::max(0.0, group.alone - busy),
+         beside = std::pow(std::max(0.0, std::pow(group.alone / busy,
+                                                  constants.waitPower) -
+                                             1),
+                           1 / constants.waitPower) *
+                  busy;
+  auto wave = [&](double groups) {
+    return groups > 0 ? overlap({groups * busy, beside}, constants.waitPower) +
+                            constants.exposedWait * waiting * (1 - 1 / groups)
+                      : 0;
+  };
+  auto cores = static_cast<double>(target.cores);
   double perCore = std::ceil(work.groups / cores), full = wave(work.resident);
   double running = std::floor(perCore / work.resident) * full +
                    wave(std::fmod(perCore, work.resident));
   if (work.longest > 1) {
-// The cores finish together if the long ones start first, and on any core.
-double obstacles = (work.isLongestFirst ? 0 : 1) + (work.persistent ? 1 : 0);
-running = std::max(full * (work.groups / cores / work.resident + obstacles * constants.straggling * work.longest), work.longest * group.alone);
-}
-// Of two kernels that wait for memory, the one with fewer instructions wins.
-constexpr double kIssueTie = 0.05;
-return overlap({running, constants.memoryTime * work.memoryBytes / target.memoryBytesPerCycle / cores}, constants.memoryPower) + kIssueTie * work.groups / cores * group.units.issue;
+    // The cores finish together if the long ones start first, and on any core.
+    double obstacles =
+        (work.isLongestFirst ? 0 : 1) + (work.persistent ? 1 : 0);
+    running = std::max(full * (work.groups / cores / work.resident +
+                               obstacles * constants.straggling * work.longest),
+                       work.longest * group.alone);
+  }
+  // Of two kernels that wait for memory, the one with fewer instructions wins.
+  constexpr double kIssueTie = 0.05;
+  return overlap({running, constants.memoryTime * work.memoryBytes /
+                               target.memoryBytesPerCycle / cores},
+                 constants.memoryPower) +
+         kIssueTie * work.groups / cores * group.units.issue;
 }
 
 double mlir::luminal::gpuSeconds(const GpuWork &work, const Target &target,

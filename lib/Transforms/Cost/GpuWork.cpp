@@ -103,23 +103,28 @@ void WorkCounter::addBalance(const Loop &narrowed) {
     double longest = std::max(first, last) / counts[narrowed.number].steps;
     if (first == last || longest < kEven)
       continue;
-    work.isLongestFirst &= last > first &&
-                     (cores->depth == 1 || work.longest > 1);
+    work.isLongestFirst &=
+        last > first && (cores->depth == 1 || work.longest > 1);
     work.longest = std::max(work.longest, longest);
   }
 }
 
 void WorkCounter::placeGroups(KernelCost &cost) {
   /// Registers are handed out so many at a time.
-constexpr double kGrain = 8;
-RegisterShares shares = shareRegisters(nest, threads, gpu);
-auto limit = static_cast<double>(std::min(target.vectorRegisters, shares.ofConsumer));
-work.registers = countRegisters(nest, threads, repeats);
-work.spilled = std::max(0.0, work.registers - limit);
-double taken = shares.ofConsumer > shares.atLaunch ? static_cast<double>(shares.atLaunch) : std::min(std::ceil(work.registers / kGrain) * kGrain, limit);
+  constexpr double kGrain = 8;
+  RegisterShares shares = shareRegisters(nest, threads, gpu);
+  auto limit =
+      static_cast<double>(std::min(target.vectorRegisters, shares.ofConsumer));
+  work.registers = countRegisters(nest, threads, repeats);
+  work.spilled = std::max(0.0, work.registers - limit);
+  double taken =
+      shares.ofConsumer > shares.atLaunch
+          ? static_cast<double>(shares.atLaunch)
+          : std::min(std::ceil(work.registers / kGrain) * kGrain, limit);
 
-auto size = static_cast<double>((threads.subgroups() + nest.producers) * gpu.subgroupSize);
-int64_t reserved = gpu.coreSharedBytes - gpu.groupSharedBytes;
+  auto size = static_cast<double>((threads.subgroups() + nest.producers) *
+                                  gpu.subgroupSize);
+  int64_t reserved = gpu.coreSharedBytes - gpu.groupSharedBytes;
   double fit = std::floor(std::min(
       {static_cast<double>(gpu.coreGroups),
        static_cast<double>(gpu.coreThreads) / size,
@@ -403,7 +408,10 @@ void WorkCounter::addWaits(const Loop &loop) {
     step.ahead = static_cast<double>(stages - 1) -
                  (nest.prefetched ? std::min(0.5, kLastBytes / depthBytes) : 0);
   // What the kernel copies once arrives with the first tiles of its pipeline.
-else if (stages && (loop.parent || llvm::none_of(nest.buffers, [](const Buffer &tile) { return tile.stages > 1; })))
+  else if (stages &&
+           (loop.parent || llvm::none_of(nest.buffers, [](const Buffer &tile) {
+              return tile.stages > 1;
+            })))
     step.farWaits += 1;
 }
 

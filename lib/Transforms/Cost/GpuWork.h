@@ -48,10 +48,11 @@ struct GpuWork {
   double resident = 1;
   /// The registers that a thread needs, and how many of them it cannot have.
   double registers = 0, spilled = 0;
-  /// The longest workgroup as a multiple of the mean, and whether the long ones start first.
+  /// The longest workgroup as a multiple of the mean, and whether the long ones
+  /// start first.
   double longest = 1;
   bool isLongestFirst = true;
-bool groupMatrix = false, persistent = false, hasProducer = false;
+  bool groupMatrix = false, persistent = false, hasProducer = false;
   /// What passes between the last cache and the device's memory.
   double memoryBytes = 0;
   /// By how much its accesses of global memory fall short of the widest, from 0
