@@ -11,12 +11,6 @@
 
 namespace ptx {
 
-/// `[base + offset]`.
-struct Address {
-  Slot low, high;
-  uint64_t offset;
-};
-
 class Decoder {
 public:
   Decoder(const Source &source, const Entry &entry, Addresses globals);

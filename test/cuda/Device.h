@@ -112,6 +112,8 @@ struct Event {
   std::vector<Node *> frontier;
 };
 
+Submission recordEvent(const std::shared_ptr<Event> &event);
+
 /// The primary context.
 struct Context {
   Heap heap;
@@ -127,6 +129,8 @@ struct Context {
   uint64_t launches = 0, captures = 0;
 
   std::shared_ptr<Stream> getStream(Stream *handle) const;
+  /// For a call that cannot be captured.
+  Stream &getUncaptured(Stream *handle) const;
   void synchronise();
   void throwFault() const {
     if (fault)

@@ -46,6 +46,12 @@ inline void assign(Row &to, const Row &from, Mask lanes) {
   }
 }
 
+/// `[base + offset]`.
+struct Address {
+  Slot low, high;
+  uint64_t offset;
+};
+
 /// A way out of a basic block. Of the lanes of a warp that have parted, those
 /// of the lowest rank run first, so that they meet again as early as they can.
 struct Edge {

@@ -10,7 +10,6 @@
 
 namespace ptx {
 
-struct Address;
 struct Block;
 
 /// "line 7 (the statement)", and the same after the kernel's name.
@@ -114,7 +113,7 @@ struct Warp {
   /// Checks the registers of an instruction against the products in flight.
   void checkFlights(const Instruction &instruction);
 
-  // Memory (Access.cpp).
+  // Memory (Places.cpp).
 
   uint64_t getAddress(const Address &address, unsigned lane) const;
   /// The bytes from `address` on. Throws unless `bytes` of them exist.

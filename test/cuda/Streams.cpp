@@ -73,3 +73,20 @@ void Context::synchronise() {
     stream->drain(stream->countTasks());
   throwFault();
 }
+
+Stream &Context::getUncaptured(Stream *handle) const {
+  Stream &stream = *getStream(handle);
+  if (!stream.capture)
+    return stream;
+  stream.capture->isInvalid = true;
+  throw Error{CaptureUnsupported, "this call cannot be captured"};
+}
+
+Submission ptx::recordEvent(const std::shared_ptr<Event> &event) {
+  return [=](Stream &stream) {
+    auto time = std::make_shared<double>();
+    stream.enqueue([time, &stream] { return *time = stream.nanoseconds, 0; });
+    *event = {event->isTimed, stream.shared_from_this(), stream.countTasks(),
+              time};
+  };
+}

@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from ptx_forms import unchecked
 from tools import BUILD, run
 
 PTXAS = Path(sys.prefix) / "cuda/exported/bin/ptxas"
@@ -40,7 +41,8 @@ class Assembled:
 
 
 def assemble(ptx, disassemble=True):
-    """Assembles the text `ptx` for the chip that it names."""
+    """Assembles the text `ptx` for the chip that it names. No opcode of it may be new to the simulator's tests."""
+    assert not unchecked(ptx), f"add {unchecked(ptx)} to ptx_forms.py"
     chip = re.search(r"^\.target (\w+)", ptx, re.MULTILINE)[1]
     with tempfile.TemporaryDirectory() as folder:
         source, cubin = Path(folder) / "kernels.ptx", Path(folder) / "kernels.cubin"

@@ -7,9 +7,8 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_
 import numpy as np
 
 from cuda_tools import SIMULATOR
-from tools import ROOT
+from ptx_forms import RECORDINGS
 
-RECORDINGS = ROOT / "test/cuda/recordings"
 CASES = {case["entry"]: case for case in json.loads((RECORDINGS / "index.json").read_text())}
 
 

@@ -1,7 +1,7 @@
 """What the PTX simulator reports, what it lets pass, and what it counts."""
 
 import json
-from ctypes import c_float, c_void_p
+from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 
 import numpy as np
 import pytest
@@ -229,9 +229,9 @@ def test_boxes_of_the_ranks_that_have_no_recording(rank):
     np.testing.assert_array_equal(driver.download(result, expected.shape), expected)
 
 
-def test_short_product_is_half_of_the_recorded_one():
-    """m16n8k8 of f16 has no recording, but must agree with m16n8k16 where the rest of that is zero."""
-    entry = "mma_m16n8k16_f16_rounding"
+@pytest.mark.parametrize("entry", ["mma_m16n8k16_f16_rounding", "mma_m16n8k16_bf16_rounding"])
+def test_short_product_is_half_of_the_recorded_one(entry):
+    """m16n8k8 of 16 bits has no recording, but must agree with m16n8k16 where the rest of that is zero."""
     _, arrays = replay(entry)
     zeroed = {name: arrays[name].copy() for name in "ab"}
     for fragments in zeroed.values():
@@ -283,7 +283,7 @@ def test_refused(body, target, reason):
         Driver().load(module(body, target=target))
 
 
-def test_every_part_of_a_module_is_refused_or_loaded():
+def test_a_module_that_is_cut_short_is_refused():
     driver, text = Driver(), recorded_ptx("tma_store_odd_width")
     for end in range(len(text.rstrip())):
         with pytest.raises(DriverError):
@@ -327,24 +327,66 @@ def test_counts(access, stride, expected, tmp_path, monkeypatch):
     assert counts["opcodes"]["mov.u32"] == 2
 
 
-def test_streams_run_only_what_is_waited_for():
+def two_streams():
+    """Also a word that holds 1, and kernels that double it and that add 2."""
     driver = Driver()
-    address = driver.upload(np.ones(1, np.uint32))
-    double, add = (
-        driver.load(module(f"ld.global.b32 %r0, [%data]; {x} %r0, %r0, 2;" + KEEP)) for x in ("mul.lo.u32", "add.u32")
-    )
-    first, second = (driver.get(c_void_p, "cuStreamCreate", 1) for _ in range(2))
+    bodies = (f"ld.global.b32 %r0, [%data]; {opcode} %r0, %r0, 2; {KEEP}" for opcode in ("mul.lo.u32", "add.u32"))
+    streams = [driver.get(c_void_p, "cuStreamCreate", 1) for _ in range(2)]
+    return driver, *streams, driver.upload(np.ones(1, np.uint32)), *(driver.load(module(body)) for body in bodies)
+
+
+@pytest.mark.parametrize(("waits", "expected"), [(False, (1 + 2) * 2), (True, 1 * 2 + 2)])
+def test_streams_run_only_what_is_waited_for(waits, expected):
+    driver, first, second, address, double, add = two_streams()
+    event = driver.get(c_void_p, "cuEventCreate", 0)
+    driver.submit(double, [address], stream=first)
+    driver.call("cuEventRecord", event, first)
+    if waits:
+        driver.call("cuStreamWaitEvent", second, event, 0)
+    driver.submit(add, [address], stream=second)
+    with pytest.raises(DriverError, match="NOT_READY"):
+        driver.call("cuStreamQuery", second)
+    for stream in second, first:
+        driver.call("cuStreamSynchronize", stream)
+    assert driver.download(address, ()) == expected
+
+
+@pytest.mark.parametrize(("edges", "expected"), [(0, (1 + 2) * 2), (1, 1 * 2 + 2)])
+def test_graphs_run_the_newest_ready_node(edges, expected):
+    driver, stream, _, address, double, add = two_streams()
+    graph, count = c_void_p(), c_size_t()
+    driver.call("cuStreamBeginCapture_v2", stream, 0)
+    driver.submit(double, [address], stream=stream)
+    if not edges:
+        driver.call("cuStreamUpdateCaptureDependencies", stream, None, c_size_t(0), 1)
+    driver.submit(add, [address], stream=stream)
+    driver.call("cuStreamEndCapture", stream, byref(graph))
+    driver.call("cuGraphGetEdges", graph, None, None, byref(count))
+    driver.call("cuGraphLaunch", driver.get(c_void_p, "cuGraphInstantiateWithFlags", graph, c_size_t(0)), None)
+    assert (count.value, driver.download(address, ())) == (edges, expected)
+
+
+def test_allocating_ends_a_capture_unless_the_thread_is_relaxed():
+    driver, stream, *_ = two_streams()
+    mode = c_int(2)
+    driver.call("cuStreamBeginCapture_v2", stream, 0)
+    driver.call("cuThreadExchangeStreamCaptureMode", byref(mode))
+    driver.allocate(4)
+    driver.call("cuThreadExchangeStreamCaptureMode", byref(mode))
+    with pytest.raises(DriverError, match="CAPTURE_UNSUPPORTED"):
+        driver.allocate(4)
+    with pytest.raises(DriverError, match="CAPTURE_INVALIDATED"):
+        driver.call("cuStreamEndCapture", stream, byref(c_void_p()))
+
+
+def test_event_times_follow_the_work():
+    driver, stream, _, address, double, _ = two_streams()
     start, end = (driver.get(c_void_p, "cuEventCreate", 0) for _ in range(2))
     times = []
-    for waits, expected in (False, (1 + 2) * 2), (True, 6 * 2 + 2):
-        driver.call("cuEventRecord", start, first)
-        driver.submit(double, [address], stream=first)
-        driver.call("cuEventRecord", end, first)
-        if waits:
-            driver.call("cuStreamWaitEvent", second, end, 0)
-        driver.submit(add, [address], stream=second)
-        for stream in second, first:
-            driver.call("cuStreamSynchronize", stream)
-        assert driver.download(address, ()) == expected
+    for blocks in 1, 1, 1000:
+        driver.call("cuEventRecord", start, stream)
+        driver.submit(double, [address], grid=(blocks, 1, 1), stream=stream)
+        driver.call("cuEventRecord", end, stream)
+        driver.call("cuEventSynchronize", end)
         times.append(driver.get(c_float, "cuEventElapsedTime", start, end).value)
-    assert times[0] == times[1] > 0
+    assert 0 < times[0] == times[1] < times[2]
