@@ -36,7 +36,8 @@ def to_linalg(module: nn.Module, inputs: Sequence[Tensor]) -> str:
     exported = fx.export_and_import(WeightsAsArguments(module), *arguments, output_type="linalg-on-tensors")
     [main] = (op for op in exported.body.operations if op.operation.name == "func.func")
     with exported.context:
-        marks = [{}] * len(inputs) + [{"luminal.parameter": ir.StringAttr.get(name)} for name in weights]
+        marks: list[dict[str, object]] = [{}] * len(inputs)
+        marks += [{"luminal.parameter": ir.StringAttr.get(name)} for name in weights]
         main.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(mark) for mark in marks])
     return str(exported)
 

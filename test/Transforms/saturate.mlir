@@ -8,7 +8,7 @@
 // OFF-NOT: split-reduction
 // OFF-NOT: in constant
 // LIMIT: luminal.egraph node_limit
-// UNKNOWN: error: unknown rule 'magic'; the rules are push-view,
+// UNKNOWN: error: unknown rule 'magic'; the rules are {{.*}}push-view,
 
 // A reduction is whole or split at either digit, and each value can be stored.
 // CHECK-LABEL: luminal.region @sum
