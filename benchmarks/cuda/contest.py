@@ -190,6 +190,7 @@ class Contest:
         peers = peers_of(workload, module, inputs)
         prepare = on_host if self.options.rehearse else as_graph
         timers: dict[str, Timer] = {}
+        calls: list[Call] = []
         record: dict[str, Any] = {"us": {}, "errors": {}, "faults": {}, "contenders": ["luminal", *peers]}
         yield record
         for contender in record["contenders"]:
@@ -197,7 +198,9 @@ class Contest:
                 if contender == "luminal":
                     result, timer = self.start_luminal(name, [*inputs, *weights.values()], budget, stack)
                 else:
-                    result, timer = prepare(peers[contender]())
+                    # A graph holds only the addresses of what its call owns, such as a mask.
+                    calls.append(peers[contender]())
+                    result, timer = prepare(calls[-1])
                 errors = errors_of(result, want)
                 if not all(error <= most for error, most in zip(errors, allowed, strict=True)):
                     raise RunError(f"wrong: its errors are {errors}, and may be {allowed}")
