@@ -52,16 +52,18 @@ def store_test_programs(folder: Path, pattern: str) -> Iterator[Program]:
     harness: Any = importlib.import_module("harness")
     harness.generator = RepeatingGenerator(harness.generator)
     for module in pkgutil.iter_modules(importlib.import_module("programs").__path__):
-        for case in importlib.import_module(f"programs.{module.name}").CASES:
-            # Two modules may have a case of one name.
-            name = f"{module.name}.{case.name}"
-            if fnmatch(name, pattern):
-                inputs = [np.asarray(value) for value in case.inputs]
-                shapes = [[value.shape for value in values] for values in (inputs, case.answers)]
-                types = [type_name(dtype) for dtype in case.result_types]
-                program = Program(name, shapes[0], shapes[1], types, case.tolerance, case.per_element)
-                program.store(folder, case.linalg, inputs, case.answers)
-                yield program
+        lists = [value for value in vars(importlib.import_module(f"programs.{module.name}")).values() if type(value) is list]
+        # Two modules may have a case of one name.
+        cases = {f"{module.name}.{case.name}": case for items in lists for case in items if type(case) is harness.Case}
+        for name in filter(lambda name: fnmatch(name, pattern), cases):
+            case = cases[name]
+            inputs = [np.asarray(value) for value in case.inputs]
+            answers = [harness.widened(value) for value in case.answers]
+            shapes = [[value.shape for value in values] for values in (inputs, answers)]
+            types = [type_name(dtype) for dtype in case.result_types]
+            program = Program(name, shapes[0], shapes[1], types, case.tolerance, case.per_element)
+            program.store(folder, case.linalg, inputs, answers)
+            yield program
 
 
 def store_workloads(top: Path) -> Iterator[Program]:

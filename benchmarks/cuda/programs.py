@@ -32,8 +32,8 @@ def sampled_positions(size: int) -> Array:
 
 def widened(values: Array) -> Array:
     if values.dtype.str == BFLOAT16:
-        return (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return values
+        values = (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return values.astype(np.float64) if values.dtype.kind == "f" else values
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@
 #include "Luminal/Transforms/Stages.h"
 #include "Protocol.h"
 #include "RegionText.h"
+#include "llvm/Support/Parallel.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -409,6 +410,8 @@ int mlir::luminal::runWorker() {
     llvm::errs() << "luminal-worker is started by the search, not by hand\n";
     return 1;
   }
+  // LLVM's own count of the CPUs knows nothing of a cgroup's quota.
+  llvm::parallel::strategy = llvm::hardware_concurrency(runtime::os::usableCpus());
   serveSearch(*channel);
   return 0;
 }

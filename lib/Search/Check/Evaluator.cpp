@@ -248,7 +248,9 @@ llvm::Error Evaluator::Impl::build(Errors errors) {
       bool isReused = ++operand->users > 1 ||
                       node.kind == Node::Kind::Reindex ||
                       operand->axes.size() < node.axes.size();
-      operand->isRemembered |= isReused && operand->depth > 0;
+      // Widened weights would push out of the pages all that is dear.
+      bool isCheap = operand->depth <= (isa<CastOp>(operand->op) ? 1 : 0);
+      operand->isRemembered |= isReused && !isCheap;
     }
   }
   return llvm::Error::success();
@@ -316,6 +318,10 @@ bool Evaluator::Impl::loadStrided(Node &node, unsigned axis, Run run) {
     const float *data = node.tensor->as<float>().data() + *first;
     for (int64_t i = 0; i <= steps; ++i)
       out[i] = Estimate::ofReal(data[i * stride]);
+  } else if (node.tensor->element() == runtime::ElementType::BF16) {
+    const uint16_t *data = node.tensor->as<uint16_t>().data() + *first;
+    for (int64_t i = 0; i <= steps; ++i)
+      out[i] = Estimate::ofReal(std::bit_cast<float>(data[i * stride] << 16));
   } else {
     for (int64_t i = 0; i <= steps; ++i)
       out[i] = readElement(*node.tensor, *first + i * stride);

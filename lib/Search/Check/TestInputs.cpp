@@ -2,6 +2,7 @@
 
 #include "Luminal/Search/Evaluator.h"
 #include "Luminal/Target/CpuCompiler.h"
+#include "llvm/Support/Parallel.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -100,15 +101,19 @@ static uint64_t scramble(uint64_t x) {
 
 template <typename Make>
 static void fillFloats(const Tensor &tensor, Make make) {
+  constexpr int64_t kChunk = 1 << 20;
   int64_t count = tensor.numElements();
-  if (tensor.element() == ElementType::F32) {
-    float *data = tensor.as<float>().data();
-    for (int64_t i = 0; i < count; ++i)
-      data[i] = static_cast<float>(make(i));
-  } else {
-    for (int64_t i = 0; i < count; ++i)
-      tensor.setFloat(i, make(i));
-  }
+  llvm::parallelFor(0, llvm::divideCeil(count, kChunk), [&](size_t chunk) {
+    int64_t begin = static_cast<int64_t>(chunk) * kChunk, end = std::min(begin + kChunk, count);
+    if (tensor.element() == ElementType::F32) {
+      float *data = tensor.as<float>().data();
+      for (int64_t i = begin; i < end; ++i)
+        data[i] = static_cast<float>(make(i));
+    } else {
+      for (int64_t i = begin; i < end; ++i)
+        tensor.setFloat(i, make(i));
+    }
+  });
 }
 
 static void fillRandom(const Tensor &tensor, const Use &use, uint64_t start,
