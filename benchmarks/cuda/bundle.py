@@ -52,7 +52,9 @@ def store_test_programs(folder: Path, pattern: str) -> Iterator[Program]:
     harness: Any = importlib.import_module("harness")
     harness.generator = RepeatingGenerator(harness.generator)
     for module in pkgutil.iter_modules(importlib.import_module("programs").__path__):
-        lists = [value for value in vars(importlib.import_module(f"programs.{module.name}")).values() if type(value) is list]
+        lists = [
+            value for value in vars(importlib.import_module(f"programs.{module.name}")).values() if type(value) is list
+        ]
         # Two modules may have a case of one name.
         cases = {f"{module.name}.{case.name}": case for items in lists for case in items if type(case) is harness.Case}
         for name in filter(lambda name: fnmatch(name, pattern), cases):

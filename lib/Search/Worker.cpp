@@ -411,7 +411,8 @@ int mlir::luminal::runWorker() {
     return 1;
   }
   // LLVM's own count of the CPUs knows nothing of a cgroup's quota.
-  llvm::parallel::strategy = llvm::hardware_concurrency(runtime::os::usableCpus());
+  llvm::parallel::strategy =
+      llvm::hardware_concurrency(runtime::os::usableCpus());
   serveSearch(*channel);
   return 0;
 }

@@ -209,7 +209,8 @@ static void forEachDifference(const Tensor &tensor, const Tensor *other,
     });
   } else if (tensor.element() == ElementType::BF16) {
     scan([](const Tensor &from, int64_t i) -> double {
-      return std::bit_cast<float>(reinterpret_cast<const uint16_t *>(from.data())[i] << 16);
+      return std::bit_cast<float>(
+          reinterpret_cast<const uint16_t *>(from.data())[i] << 16);
     });
   } else if (isFloat(tensor.element())) {
     scan([](const Tensor &from, int64_t i) { return from.getFloat(i); });

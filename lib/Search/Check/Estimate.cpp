@@ -367,7 +367,8 @@ void EstimateFunction::apply(ArrayRef<const Estimate *> operands,
   if (kind == Kind::Mul) {
     for (size_t i = 0; i < count; ++i)
       out[i] = multiply(a[i], b[i]);
-  } else if (kind == Kind::Cast && last.isFloat() && result.isFloat() && result.width() > last.width()) {
+  } else if (kind == Kind::Cast && last.isFloat() && result.isFloat() &&
+             result.width() > last.width()) {
     std::copy_n(a, count, out);
   } else if (kind == Kind::Select) {
     for (size_t i = 0; i < count; ++i)

@@ -104,7 +104,8 @@ static void fillFloats(const Tensor &tensor, Make make) {
   constexpr int64_t kChunk = 1 << 20;
   int64_t count = tensor.numElements();
   llvm::parallelFor(0, llvm::divideCeil(count, kChunk), [&](size_t chunk) {
-    int64_t begin = static_cast<int64_t>(chunk) * kChunk, end = std::min(begin + kChunk, count);
+    int64_t begin = static_cast<int64_t>(chunk) * kChunk,
+            end = std::min(begin + kChunk, count);
     if (tensor.element() == ElementType::F32) {
       float *data = tensor.as<float>().data();
       for (int64_t i = begin; i < end; ++i)
