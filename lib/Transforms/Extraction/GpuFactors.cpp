@@ -87,7 +87,9 @@ void TermBuilder::askCopy(ContiguousOp tile, const Path &outer) {
   auto source = tile.getInput().getDefiningOp<LoadOp>();
   if (!gpu || !gpu->asyncCopies || !permits(permit::kPipeline) || !source ||
       !source.getSymbols().empty() ||
-      tile.getTileAttr().getLoops().back().mapping != Mapping::Dealt)
+      llvm::any_of(tile.getTileAttr().getLoops(), [](TileDigit loop) {
+        return loop.mapping != Mapping::Dealt || loop.digit.level + 1 < kDigits;
+      }))
     return;
   Options options{tiling.fragments ? tiling.fragments->stages : 0};
   for (int64_t stages : {0, 1, 2, 3, 4, 5, 6, 8})
