@@ -8,7 +8,7 @@ static constexpr std::array kNames = {
     "node",    "flat",     "block",     "outer",     "inner",   "cores",
     "share",   "pack",     "store",     "leave",     "acc",     "through",
     "threads", "group",    "lanes",     "run",       "stage",   "shared",
-    "pad",     "matrix",   "fragments", "transpose", "down",    "across",
+    "pad",     "matrix",   "fragments", "pair", "transpose", "down",    "across",
     "rows",    "columns",  "depth",     "held",      "swizzle", "stages",
     "bulk",    "prefetch", "persist",   "restage"};
 

@@ -55,9 +55,11 @@ enum class Topic : uint8_t {
   Pad,
   /// Which shape of the matrix unit is used, from 1.
   Matrix,
-  /// Whether products lie in fragments: see `kNoFragments`. The next six then
+  /// Whether products lie in fragments: see `kNoFragments`. The next seven then
   /// stand in for `Flat` and the questions about threads.
   Fragments,
+  /// Which axis pairs with the common one, where a factor has several.
+  Pair,
   /// Whether the axis that the products have in common gives their columns.
   Transpose,
   /// The subgroups along the rows, and along the columns.

@@ -30,22 +30,21 @@ static bool readsVectors(const RegionGraph &graph, LoadOp load,
   return rows == 1 && address.constant() % vector == 0;
 }
 
-/// A plain load would be copied with aligned rows. A view, such as a window,
-/// would have its operand stored with the axis `depth` innermost.
-void TermBuilder::suggestCopy(const Step &step, unsigned depth) {
+/// A load would be copied, and a view such as a window would have its operand
+/// stored, with rows along an axis of `tile`.
+void TermBuilder::suggestCopy(const Step &step, ArrayRef<TileDigit> tile) {
   const auto *view = llvm::find_if(step.term->nodes, llvm::IsaPred<ReindexOp>);
-  const TermClass *source = view == step.term->nodes.end()
-                                ? step.term
-                                : graph.operandsOf(*view).front();
-  bool isView = source != step.term;
-  if (isView ? !source->digits.depth(depth)
-             : !isa_and_nonnull<LoadOp>(step.node))
+  const TermClass *source = step.term;
+  unsigned rows = tile.back().digit.axis;
+  if (view != step.term->nodes.end())
+    source = graph.operandsOf(*view).front();
+  else if (!isa_and_nonnull<LoadOp>(step.node))
     return;
-  kernel.alignments.emplace_back(choiceKey(Topic::Global, source->number),
-                                 true);
-  if (isView)
-    kernel.alignments.emplace_back(choiceKey(Topic::Layout, source->number),
-                                   depth);
+  else if (grainOf(step).contains(tile.front().digit))
+    rows = tile.front().digit.axis;
+  if (source->digits.depth(rows))
+    kernel.alignments.append({{choiceKey(Topic::Global, source->number), true},
+                              {choiceKey(Topic::Layout, source->number), rows}});
 }
 
 /// A factor made of constants is laid out at load, as rows along the last digit
@@ -57,7 +56,7 @@ Value TermBuilder::packedInRows(const Step &step, ArrayRef<TileDigit> tile) {
   bool isReady = leaf && readsVectors(graph, leaf, tile);
   if (!offer || !step.isConstant || term.partialAxis() || step.readsNothing) {
     if (!isReady && !step.hasLoops)
-      suggestCopy(step, tile.back().digit.axis);
+      suggestCopy(step, tile);
     return {};
   }
   if (!answers.askWhether(Topic::Pack, term.number, !isReady))

@@ -35,8 +35,9 @@ public:
   SmallVector<Tuner::Setting> find() {
     for (unsigned axis : candidates())
       addAlong(axis);
-    for (const auto &[first, last] : plain.contractions) {
-      addContraction(first, last);
+    if (gpu.fragmentDepth)
+      addChunks();
+    for (const auto &[first, last] : plain.contractions) { addContraction(first, last);
       addContraction(last, first);
     }
     llvm::append_range(settings, findFragmentStarts(graph, needs, number));
@@ -54,8 +55,7 @@ private:
   int64_t stepsUpTo(int64_t wanted, unsigned axis, int64_t threads) const;
   void fill(Sketch &sketch) const;
   void add(Sketch sketch);
-  void addAlong(unsigned axis);
-  void addContraction(DigitSet down, DigitSet across);
+  void addAlong(unsigned axis); void addChunks(); void addContraction(DigitSet down, DigitSet across);
 
   const RegionGraph &graph;
   const Gpu &gpu;
@@ -195,6 +195,21 @@ void StartFinder::addAlong(unsigned axis) {
       add({.sides = {{{{axis}, subgroup / steps, steps},
                       {{other}, 8 * steps, vector}}},
            .stages = !isReduced(other)});
+  }
+}
+
+/// A chunk that is walked twice stays in the registers of one workgroup, whose
+/// lanes read along all the grains.
+void StartFinder::addChunks() {
+  for (unsigned chunked : needs.axes) {
+    SmallVector<unsigned, 2> grains(needs.grains.axes());
+    llvm::erase(grains, chunked);
+    if (!needs.isWalkedTwice(chunked) || grains.empty())
+      continue;
+    for (int64_t threads : {8, 16})
+      add({.sides = {{{grains, gpu.subgroupSize / 2, needs.vector},
+                      {{chunked}, threads, pointsOf(chunked) / threads}}},
+           .stages = false});
   }
 }
 

@@ -115,5 +115,13 @@ std::optional<Roles> luminal::findRoles(const RegionGraph &graph,
     if (other && !llvm::is_contained(roles.depths, product.depth))
       roles.depths.push_back(product.depth);
   }
+  if (roles.others.size() == 1) {
+    roles.pairs.push_back(roles.others.front());
+    for (const Product &product : needs.products)
+      if (std::optional<size_t> side = product.sideOf(roles.others.front()))
+        for (unsigned axis : product.sides[*side].axes())
+          if (isFree(axis) && axis != *common && !llvm::is_contained(roles.pairs, axis))
+            roles.pairs.push_back(axis);
+  }
   return roles.others.empty() ? std::nullopt : std::optional(roles);
 }

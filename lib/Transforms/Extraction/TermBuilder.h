@@ -61,7 +61,7 @@ private:
   Value storedOnGpu(const Step &step, const Step *user, const Path &around);
   void mapReduced(const Step &step, Tile &over, ArrayRef<TileDigit> tile);
   Value matrixProduct(const Step &sum, const Path &around);
-  void suggestCopy(const Step &step, unsigned depth);
+  void suggestCopy(const Step &step, ArrayRef<TileDigit> tile);
   Value packedInRows(const Step &step, ArrayRef<TileDigit> tile);
   void askCopy(ContiguousOp tile, const Path &outer);
   Value fragmentFactor(const Step &step, const Path &around,

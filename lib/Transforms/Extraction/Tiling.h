@@ -35,6 +35,8 @@ struct Product {
 struct Roles {
   unsigned common = 0;
   SmallVector<unsigned, 2> others, depths;
+  /// The axes that could stand in for the only one of `others`, itself first.
+  Options pairs;
 };
 
 struct Fragments {
