@@ -183,3 +183,17 @@ def test_some_random_candidates_are_right(name, chip, monkeypatch):
 @pytest.mark.parametrize("name", CHECKED)
 def test_many_random_candidates_are_right(name, chip, monkeypatch):
     check_candidates(name, chip, 12, monkeypatch)
+
+
+PLACING = ["inline", "reorder", "tile", "unroll", "share-loops", "parallelize", "map-threads", "reduce-across-threads"]
+STORING = ["store-global", "store-cache", "store-register", "align-rows", "stack-partials"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("rule", [*WORDS, *PLACING, *STORING])
+def test_attention_is_right_without_each_rule(rule, monkeypatch):
+    simulate(monkeypatch)
+    options = ["--device=cuda", "--budget=0", "--no-cache", "--check-candidates=1", "--emit=mlir"]
+    scheduled = run(RUNNER, "-", *options, f"--disable-rule={rule}", input=export(*CHECKED["few_queries"])).stdout
+    assert "luminal.kernel" in scheduled
+    assert all(f'"{rule}"' not in used for used in re.findall(r"rules = \[.*?\]", scheduled))

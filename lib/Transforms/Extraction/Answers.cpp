@@ -4,13 +4,13 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 static constexpr std::array kNames = {
-    "global",  "layout",   "form",      "shortcut",  "stack",   "chunk",
-    "node",    "flat",     "block",     "outer",     "inner",   "cores",
-    "share",   "pack",     "store",     "leave",     "acc",     "through",
-    "threads", "group",    "lanes",     "run",       "stage",   "shared",
-    "pad",     "matrix",   "fragments", "pair", "transpose", "down",    "across",
-    "rows",    "columns",  "depth",     "held",      "swizzle", "stages",
-    "bulk",    "prefetch", "persist",   "restage"};
+    "global",  "layout", "form",      "shortcut", "stack",     "chunk",
+    "node",    "flat",   "block",     "outer",    "inner",     "cores",
+    "share",   "pack",   "store",     "leave",    "acc",       "through",
+    "threads", "group",  "lanes",     "run",      "stage",     "shared",
+    "pad",     "matrix", "fragments", "pair",     "transpose", "down",
+    "across",  "rows",   "columns",   "depth",    "held",      "swizzle",
+    "stages",  "bulk",   "prefetch",  "persist",  "restage"};
 
 StringRef luminal::topicName(Topic topic) {
   return kNames[static_cast<size_t>(topic)];

@@ -19,7 +19,8 @@ static constexpr int64_t kTogether = 4, kMostColumns = 256;
 static Options tileSizes(int64_t points, int64_t chunk, int64_t unit,
                          int64_t whole, int64_t most) {
   constexpr int64_t kUsual = 64;
-  std::set<int64_t> sizes{8, 16, 32, 48, 64, 80, 96, 128, 160, 192, 256, 512, unit};
+  std::set<int64_t> sizes{8,   16,  32,  48,  64,  80,  96,
+                          128, 160, 192, 256, 512, unit};
   for (int64_t longest : {64, 128, 256})
     for (int64_t multiple : {unit, std::lcm(unit, kDepth)})
       sizes.insert(llvm::alignTo(
@@ -102,7 +103,9 @@ bool Tiling::askFragments(const RegionGraph &graph, const Gpu &gpu,
   bool inGroups = unit == kGroupFragments;
   // Only the first pair's chunk is known to hold a group's rows.
   if (Options pairs = roles.pairs; !pairs.empty()) {
-    llvm::erase_if(pairs, [&](int64_t axis) { return axis != columns.front() && needs.chunks.contains(axis); });
+    llvm::erase_if(pairs, [&](int64_t axis) {
+      return axis != columns.front() && needs.chunks.contains(axis);
+    });
     columns.front() = answers.ask(Topic::Pair, 0, pairs);
   }
   if (answers.askWhether(Topic::Transpose, 0, false))

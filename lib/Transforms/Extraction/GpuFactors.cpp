@@ -43,8 +43,9 @@ void TermBuilder::suggestCopy(const Step &step, ArrayRef<TileDigit> tile) {
   else if (grainOf(step).contains(tile.front().digit))
     rows = tile.front().digit.axis;
   if (source->digits.depth(rows))
-    kernel.alignments.append({{choiceKey(Topic::Global, source->number), true},
-                              {choiceKey(Topic::Layout, source->number), rows}});
+    kernel.alignments.append(
+        {{choiceKey(Topic::Global, source->number), true},
+         {choiceKey(Topic::Layout, source->number), rows}});
 }
 
 /// A factor made of constants is laid out at load, as rows along the last digit

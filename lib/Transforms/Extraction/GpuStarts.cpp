@@ -37,7 +37,8 @@ public:
       addAlong(axis);
     if (gpu.fragmentDepth)
       addChunks();
-    for (const auto &[first, last] : plain.contractions) { addContraction(first, last);
+    for (const auto &[first, last] : plain.contractions) {
+      addContraction(first, last);
       addContraction(last, first);
     }
     llvm::append_range(settings, findFragmentStarts(graph, needs, number));
@@ -55,7 +56,9 @@ private:
   int64_t stepsUpTo(int64_t wanted, unsigned axis, int64_t threads) const;
   void fill(Sketch &sketch) const;
   void add(Sketch sketch);
-  void addAlong(unsigned axis); void addChunks(); void addContraction(DigitSet down, DigitSet across);
+  void addAlong(unsigned axis);
+  void addChunks();
+  void addContraction(DigitSet down, DigitSet across);
 
   const RegionGraph &graph;
   const Gpu &gpu;

@@ -120,7 +120,8 @@ std::optional<Roles> luminal::findRoles(const RegionGraph &graph,
     for (const Product &product : needs.products)
       if (std::optional<size_t> side = product.sideOf(roles.others.front()))
         for (unsigned axis : product.sides[*side].axes())
-          if (isFree(axis) && axis != *common && !llvm::is_contained(roles.pairs, axis))
+          if (isFree(axis) && axis != *common &&
+              !llvm::is_contained(roles.pairs, axis))
             roles.pairs.push_back(axis);
   }
   return roles.others.empty() ? std::nullopt : std::optional(roles);
