@@ -135,3 +135,33 @@ def test_attention_keeps_its_weights_in_registers(chip, knobs, mask, tmp_path, m
     _, launch = run_with_knobs(case, chip, f"form=2,{knobs},columns=64,restage=0", tmp_path, monkeypatch)
     assert executed(launch, "mma")
     assert not executed(launch, r"^st\.shared")
+
+
+STAGED_SUM = """
+!x = tensor<512x10xf32>
+!y = tensor<512xf32>
+!t = !luminal.term<f32, i, j>
+luminal.region @r axes() constants [] {
+^bb0(%x: !x):
+  %k = luminal.kernel (%x) axes(i = 512 by [1, 64], j = 10) threads [32, 1, 1] lanes [32, 1, 1] runs [1, 1, 1]
+      : (!x) -> !y {
+  ^bb0(%X: !x):
+    %0 = luminal.load %X[i, j] : !x -> !t
+    %1 = luminal.contiguous %0 tile [i.2 dealt, j.0 dealt] in shared stages 2 : !t
+    %2 = luminal.sum_reduce %1 over [j.0 threads_x, j.1, j.2] tile [i.2 unrolled] in register
+        : !t -> !luminal.term<f32, i>
+    %s = luminal.store %2 to [i] tile [i.0, i.2 unrolled] : !luminal.term<f32, i> -> !y
+    luminal.yield %s : !y
+  }
+  luminal.yield %k : !y
+}
+func.func @main(%x: !x) -> !y {
+  %0 = luminal.launch @r(%x) : (!x) -> !y
+  return %0 : !y
+}
+"""
+
+
+def test_lanes_beyond_the_extent_stay_inside_their_stage(tmp_path, simulated_cuda):
+    case = Case("sums", lambda x: x.sum(1), [generator.standard_normal((512, 10), np.float32)])
+    check(case, tmp_path, "--device=cuda", program=STAGED_SUM)

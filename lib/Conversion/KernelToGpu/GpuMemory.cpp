@@ -34,9 +34,14 @@ Index GpuMemory::inPanels(Value memory, const Index &address) const {
 }
 
 /// A swizzle repeats after 8 rows, so most steps stay outside it.
-Index GpuMemory::place(Value memory, const Index &address) {
-  Index whole = inPanels(memory, address);
+Index GpuMemory::place(Value memory, Index address, int64_t width) {
   const Buffer *tile = layouts.lookup(memory).tile;
+  // A point beyond the extents may not stray into a stage that is being filled.
+  if (tile && tile->stages > 1 && !address.range().within(tile->size())) {
+    int64_t last = (tile->size() - 1) / width * width;
+    address = positions.name(positions.clamp(address, 0, last), last + 1);
+  }
+  Index whole = inPanels(memory, address);
   if (!tile || !tile->panel)
     return whole;
   int64_t period = 8 * tile->panel;
@@ -61,12 +66,12 @@ Value GpuMemory::offset(Value memory, const Index &address, int64_t width,
                         ArrayRef<Value> symbols) {
   return arith::IndexCastUIOp::create(
       b, b.getIndexType(),
-      inside(memory, place(memory, address), width, symbols));
+      inside(memory, place(memory, address, width), width, symbols));
 }
 
 /// A constant is added last, so that it becomes part of the instruction.
 Value GpuMemory::pointer(Value memory, const Index &address, int64_t width) {
-  Index at = place(memory, address);
+  Index at = place(memory, address, width);
   if (!at.range().within(typeOf(memory).getNumElements() - width + 1))
     return nvidia::pointerTo(b, memory, inside(memory, at, width, {}), 0);
   return nvidia::pointerTo(b, memory, positions.evaluate(at + -at.constant()),

@@ -44,7 +44,7 @@ public:
   DenseMap<Value, Layout> layouts;
 
 private:
-  Index place(Value memory, const Index &address);
+  Index place(Value memory, Index address, int64_t width);
   Value inside(Value memory, const Index &place, int64_t width,
                ArrayRef<Value> symbols);
   struct Row {
