@@ -37,8 +37,8 @@ void load(Warp &warp, Mask lanes, const Transfer &transfer) {
     Row values;
     T missing = 0;
     for (unsigned lane = 0; lane < 32; ++lane) {
-      values[lane] = peek<T>(places.data[lane] +
-                             offset); // NOLINT(bugprone-signed-char-misuse)
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+      values[lane] = peek<T>(places.data[lane] + offset);
       missing |= ~peek<T>(places.defined[lane] + offset);
     }
     warp.set(slot, values, lanes);

@@ -143,7 +143,7 @@ void permute(Decoder &d) {
 template <typename F>
 void withWord(Decoder &d, Type type, F visit) {
   d.require(type.isInteger() && type.bits >= 32);
-  type.bits == 32 ? visit(uint32_t()) : visit(uint64_t());
+  type.bits == 32 ? visit(uint32_t(0)) : visit(uint64_t(0));
 }
 
 template <typename T>

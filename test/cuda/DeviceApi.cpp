@@ -201,8 +201,11 @@ ENTRY_POINT cuDevicePrimaryCtxRelease_v2(int ordinal) {
       throw Error{InvalidContext,
                   "the context is released more often than retained"};
     // A fault lasts as long as the process, unless the context is reset.
-    if (!--device.retains)
-      device.context.reset(new Context{.fault = device.context->fault});
+    if (!--device.retains) {
+      std::optional<Error> fault = device.context->fault;
+      device.context = std::make_unique<Context>();
+      device.context->fault = fault;
+    }
   });
 }
 

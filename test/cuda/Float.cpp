@@ -122,8 +122,8 @@ T pick(T a, T b, bool keepsNan) {
   // Of two zeros, the positive one is the greater.
   T tie = std::bit_cast<T>(IsMax ? x & y : x | y);
   T best = a == b ? tie : (IsMax ? a > b : a < b) ? a : b;
-  best = (keepsNan ? a != a : b != b) ? a : best;
-  return best != best ? settle(best, b) : best;
+  best = std::isnan(keepsNan ? a : b) ? a : best;
+  return std::isnan(best) ? settle(best, b) : best;
 }
 
 template <typename T>
@@ -158,10 +158,12 @@ void emitExact(Decoder &d, Operation operation, bool keepsNan, Slot to,
     break;
   case Operation::Abs:
     d.arithmetic(
-        to, [](T x) { return x != x ? canonical(x + x) : std::abs(x); }, a);
+        to, [](T x) { return std::isnan(x) ? canonical(x + x) : std::abs(x); },
+        a);
     break;
   case Operation::Neg:
-    d.arithmetic(to, [](T x) { return x != x ? canonical(x + x) : -x; }, a);
+    d.arithmetic(
+        to, [](T x) { return std::isnan(x) ? canonical(x + x) : -x; }, a);
     break;
   }
 }

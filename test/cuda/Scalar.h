@@ -50,11 +50,11 @@ void withInteger(Decoder &d, Type type, F visit) {
   d.require(type.isInteger() && type.bits >= 16);
   bool isSigned = type.kind == Type::Signed;
   if (type.bits == 16)
-    isSigned ? visit(int16_t()) : visit(uint16_t());
+    isSigned ? visit(int16_t(0)) : visit(uint16_t(0));
   else if (type.bits == 32)
-    isSigned ? visit(int32_t()) : visit(uint32_t());
+    isSigned ? visit(int32_t(0)) : visit(uint32_t(0));
   else
-    isSigned ? visit(int64_t()) : visit(uint64_t());
+    isSigned ? visit(int64_t(0)) : visit(uint64_t(0));
 }
 
 // These emit instructions, and return the slot of the result.

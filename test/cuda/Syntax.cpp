@@ -116,9 +116,8 @@ string_view Parser::next() {
   }
   size_t start = position;
   if (isWord(at(position))) {
-    while (isWord(at(position)) ||
-           (at(position) == ':' && at(position + 1) == ':' && ++position))
-      ++position;
+    while (isWord(at(position)) || text.substr(position, 2) == "::")
+      position += at(position) == ':' ? 2 : 1;
   } else if (at(position) == '"') {
     position = std::min(text.find('"', position + 1), text.size() - 1) + 1;
   } else if (position < text.size()) {
@@ -151,8 +150,9 @@ Operand Parser::parseLiteral() {
 uint64_t Parser::parseInteger() { return parseLiteral().value; }
 
 Type Parser::parseType() {
-  std::optional<Type> type;
-  if (!token.starts_with('.') || !(type = Type::parse(token.substr(1))))
+  std::optional<Type> type =
+      token.starts_with('.') ? Type::parse(token.substr(1)) : std::nullopt;
+  if (!type)
     unexpected();
   next();
   return *type;
@@ -290,7 +290,7 @@ void Parser::parseBody(Entry &entry) {
       skipLine();
     } else {
       Statement statement{{}, {}, line};
-      const char *start = token.data();
+      size_t start = position - token.size();
       if (take("@"))
         statement.guard = parseOperand(entry);
       if (token.empty() || !isWord(token[0]) || token[0] == '.')
@@ -303,7 +303,7 @@ void Parser::parseBody(Entry &entry) {
       }
       while (token != ";" && (statement.operands.empty() || take(",")))
         statement.operands.push_back(parseOperand(entry));
-      statement.text = {start, token.data()};
+      statement.text = text.substr(start, position - token.size() - start);
       expect(";");
       statement.isLabelled = isLabelled;
       isLabelled = false;
@@ -358,7 +358,8 @@ Source Parser::parseSource() {
   next();
   expect(".target");
   string_view target = token;
-  if ((source.isArchSpecific = target.ends_with('a')))
+  source.isArchSpecific = target.ends_with('a');
+  if (source.isArchSpecific)
     target.remove_suffix(1);
   if (!target.starts_with("sm_") || !toNumber(target.substr(3)))
     unexpected();

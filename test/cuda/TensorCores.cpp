@@ -153,8 +153,8 @@ struct Product {
     for (unsigned k = 0; k < depth; ++k) {
       std::memcpy(&right, b[group][k], 32);
       Ints term = Ints(right * a[row][k]), size = term & 0x7FFFFFFF;
-      parts[k % 2] +=
-          __builtin_convertvector(Floats(term & isUsual) * up, Ints);
+      Ints fits = isUsual & (size - largest < 2 << 23);
+      parts[k % 2] += __builtin_convertvector(Floats(term & fits) * up, Ints);
       greatest = size > greatest ? size : greatest;
     }
     Doubles total = __builtin_convertvector(parts[0], Doubles) +

@@ -12,7 +12,8 @@ void Warp::setUndefinedBits(Slot slot, unsigned lane, uint32_t bits,
                             uint32_t statement) {
   uint32_t all = block->kernel.slotBits[slot];
   define(slot, 1U << lane);
-  if (!(bits &= all))
+  bits &= all;
+  if (!bits)
     return;
   taints[slot].lanes |= 1U << lane;
   taints[slot].partly |= Mask(bits != all) << lane;
