@@ -24,7 +24,7 @@ void assign(std::map<size_t, T> &pieces, size_t offset, size_t bytes, T value) {
   auto [begin, end] = cut(pieces, offset, bytes);
   if (begin == end)
     return;
-  begin->second = value;
+  begin->second = std::move(value);
   pieces.erase(std::next(begin), end);
 }
 

@@ -93,7 +93,8 @@ import json, sys, time
 for line in sys.stdin:
     if "dies" in line:
         sys.exit("no memory")
-    print(json.dumps({"us": {"luminal": 2, "eager": 3}, "faults": {}, "contenders": ["luminal", "eager", "compile"]}), flush=True)
+    record = {"us": {"luminal": 2, "eager": 3}, "faults": {}, "contenders": ["luminal", "eager", "compile"]}
+    print(json.dumps(record), flush=True)
     time.sleep(9999 if "hangs" in line else 0)
     print('{"done": true}', flush=True)
 """)

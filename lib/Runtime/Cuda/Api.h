@@ -160,6 +160,7 @@ struct Api {
   bool isInherited() const;
 
 #define LUMINAL_DECLARE(name, ...) Code (*name)(__VA_ARGS__) = nullptr;
+  // NOLINTNEXTLINE(readability-identifier-naming): the names are NVIDIA's.
   LUMINAL_CUDA_FUNCTIONS(LUMINAL_DECLARE)
 #undef LUMINAL_DECLARE
 
