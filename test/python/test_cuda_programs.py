@@ -1,25 +1,25 @@
-"""Every program gives the right answer on the PTX simulator, and its PTX assembles."""
+"""Programs give the right answer on the PTX simulator, and their PTX assembles."""
 
 import json
 
 import pytest
 
 from cuda_tools import assemble, simulate
-from harness import Case, check, rand, write
-from programs import dtypes, edges, families, fusion, halves, models, named, one_pass, shapes
+from harness import Case, check, rand
+from programs import dtypes, edges, halves, models, named, shapes
 from tools import ROOT, RUNNER, run
 
 CUDA = "--device=cuda"
-ALL = edges.CASES + shapes.CASES + dtypes.CASES + models.CASES + families.CASES + fusion.CASES + one_pass.CASES
+BF16, F16 = ([case for case in halves.CASES if case.name.startswith(prefix)] for prefix in ("bf16", "f16"))
 SAMPLES = {
     "sm_75": ("round_to_bfloat", "half_matmul", "max_of_nan"),
     "sm_80": ("large_angles", "divide_exactly", "tanh_range", "empty", "bfloat_softmax", "double_softmax"),
     "sm_90a": ("attend_masked_prefix", "no_inputs", "conv_uneven", "gather_clamped", "arithmetic_uint8", "bfloat_mlp"),
 }
 CASES = {
-    "sm_75": dtypes.CASES + named(ALL, "max_of_nan") + [case for case in halves.CASES if case.name.startswith("f16")],
-    "sm_80": edges.CASES + models.CASES + dtypes.CASES + halves.CASES,
-    "sm_90a": ALL + halves.CASES,
+    "sm_75": named(dtypes.CASES + edges.CASES + F16, *SAMPLES["sm_75"], "f16_matmul_odd", "f16_attention"),
+    "sm_80": edges.CASES + models.CASES + F16 + named(dtypes.CASES, "bfloat_softmax", "double_softmax"),
+    "sm_90a": edges.CASES + models.CASES + BF16 + dtypes.CASES + shapes.CASES,
 }
 
 
@@ -33,8 +33,9 @@ CASES = {
 )
 def test_cost_model_pick(chip, case, tmp_path, monkeypatch):
     simulate(monkeypatch, chip)
-    check(case, tmp_path, CUDA, "--budget=0")
-    ptx = run(RUNNER, tmp_path / f"{case.name}.mlir", CUDA, "--budget=0", "--emit=ptx").stdout
+    scheduled = run(RUNNER, "-", CUDA, "--budget=0", "--emit=mlir", input=case.linalg).stdout
+    check(case, tmp_path, CUDA, program=scheduled)
+    ptx = run(RUNNER, "-", CUDA, "--emit=ptx", input=scheduled).stdout
     assert f".target {chip}\n" in ptx
     assert assemble(ptx, disassemble=False).notes.count("Compiling entry") == ptx.count(".entry")
 

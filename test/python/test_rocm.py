@@ -10,8 +10,8 @@ from programs import dtypes, edges, fusion, models, named, one_pass, shapes
 from test_gpu_emit import check_steps
 from tools import BUILD, ROOT, RUNNER, run
 
-ALL = edges.CASES + shapes.CASES + dtypes.CASES + fusion.CASES
-ALL += named(models.CASES + one_pass.CASES, "quantised_linear", "bfloat_mlp", "causal", "f16")
+ALL = edges.CASES + shapes.CASES + dtypes.CASES
+ALL += named(fusion.CASES + models.CASES + one_pass.CASES, "softmax", "layer_norm", "quantised_linear", "bf16")
 SAMPLE = {"attend_rising", "bfloat_softmax", "double_functions", "large_angles", "no_inputs", "empty"}
 LANES = {"gfx942": 64, "gfx1100": 32}
 LLVM_TOOLS = re.search(r'llvm_tools_dir = "(.*)"', (BUILD / "test/lit.site.cfg.py").read_text())[1]

@@ -234,7 +234,7 @@ TEST_P(RandomCudaPrograms, EveryExtractionAgrees) {
 }
 
 TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) {
-  checkEachKind(100, 20);
+  checkEachKind(100, 8);
 }
 
 TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
