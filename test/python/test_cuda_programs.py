@@ -7,7 +7,7 @@ import pytest
 from cuda_tools import assemble, simulate
 from harness import Case, check, rand
 from programs import dtypes, edges, halves, models, named, shapes
-from tools import ROOT, RUNNER, run
+from tools import OPT, ROOT, RUNNER, run
 
 CUDA = "--device=cuda"
 BF16, F16 = ([case for case in halves.CASES if case.name.startswith(prefix)] for prefix in ("bf16", "f16"))
@@ -69,3 +69,29 @@ def test_older_code_runs_on_a_newer_card(tmp_path, monkeypatch):
 def test_card_names_what_it_lacks(chip, target, message, monkeypatch):
     simulate(monkeypatch, chip)
     assert message in run(RUNNER, ROOT / "examples/matmul.mlir", CUDA, f"--target={target}", status=1).stderr
+
+
+def test_tensor_maps_reach_the_plan_the_host_code_and_the_cache(tmp_path, monkeypatch):
+    simulate(monkeypatch, "sm_90a")
+    [case] = named(BF16, "bf16_matmul")
+    knobs = "fragments=2,down=4,across=1,rows=64,columns=64,depth=64,stages=2,bulk=1"
+    passes = ["--luminal-import", "--luminal-partition", "--luminal-saturate=target=cuda:sm_90a"]
+    scheduled = run(OPT, *passes, f"--luminal-extract=target=cuda:sm_90a knobs={knobs}", input=case.linalg).stdout
+
+    options = ["--emit=ptx", "-o", tmp_path / "product.ptx", "--explain"]
+    explanation = run(RUNNER, "-", CUDA, *options, input=scheduled).stdout
+    for words in ("in a subgroup, group_matrix", "swizzled stages 2 bulk", "the copy engine fetches arg0"):
+        assert words in explanation
+    [kernel] = json.loads((tmp_path / "product.ptx.json").read_text())["kernels"]
+    maps = [(m["operand"], m["sizes"], m["box"], m["swizzle_bytes"]) for m in kernel["tensor_maps"]]
+    assert sorted(maps) == [(i, list(x.shape[::-1]), [64, 64], 128) for i, x in enumerate(case.inputs)]
+    host = run(OPT, "--convert-luminal-to-gpu=target=cuda:sm_90a", input=scheduled).stdout
+    assert host.count("llvm.call @cuTensorMapEncodeTiled") == 2
+
+    cache = tmp_path / "cache"
+    stamps = []
+    for _ in range(2):
+        check(case, tmp_path, CUDA, f"--cache-dir={cache}", program=scheduled)
+        stamps.append({path: path.stat().st_ino for path in cache.rglob("*") if path.is_file()})
+    assert stamps[0]
+    assert stamps[0] == stamps[1], "the kernel was built again"
