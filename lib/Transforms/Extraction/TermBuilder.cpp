@@ -438,8 +438,7 @@ Value TermBuilder::reduce(const Step &step, const Path &loops) {
     TileAttr digits = tiling.tileAttr(b.getContext(), over);
     bool through = link != chain.front();
     Type type =
-        through ? TermType::get(step.term->element,
-                                digitsOf(operands.front()) - digits.getDigits())
+        through ? reducedType(TermType::get(step.term->element, digitsOf(operands.front())), digits)
                 : typeOf(*step.term);
     auto schedule = [&](auto op) {
       op->getResult(0).setType(type);
