@@ -6,7 +6,7 @@ import pytest
 
 from cuda_tools import assemble, simulate
 from harness import Case, check, rand
-from programs import dtypes, edges, halves, models, named, shapes
+from programs import dtypes, edges, halves, models, named, one_pass, shapes
 from tools import OPT, ROOT, RUNNER, run
 
 CUDA = "--device=cuda"
@@ -95,3 +95,10 @@ def test_tensor_maps_reach_the_plan_the_host_code_and_the_cache(tmp_path, monkey
         stamps.append({path: path.stat().st_ino for path in cache.rglob("*") if path.is_file()})
     assert stamps[0]
     assert stamps[0] == stamps[1], "the kernel was built again"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", named(one_pass.CASES, "without_nan", "through_log_softmax"), ids=str)
+def test_partial_results_that_need_each_other_are_not_stacked(case, tmp_path, monkeypatch):
+    simulate(monkeypatch, "sm_90a")
+    check(case, tmp_path, CUDA, "--budget=0", limits=False)

@@ -25,9 +25,23 @@ static bool stillHolds(const ScheduledKernel &kernel, const Choices &choices) {
 Program Program::build(const RegionGraph &graph, Choices &choices,
                        const Program *earlier, const Answers::Dice *dice) {
   Program program;
+  SmallVector<KernelRoot> waiting;
+  bool isCircular = false;
   auto visit = [&](auto &self, KernelRoot root) -> void {
-    if (program.find(root))
+    if (isCircular || program.find(root))
       return;
+    // One part of a stack may need a tensor that is made from another part.
+    auto differs = [&](KernelRoot other) {
+      return other.term != root.term || other.result != root.result;
+    };
+    for (KernelRoot open : ArrayRef(waiting).drop_while(differs)) {
+      isCircular = true;
+      if (!open.term->stack.empty())
+        choices[choiceKey(Topic::Stack, open.term->stack.front()->number)] = 0;
+    }
+    if (isCircular)
+      return;
+    waiting.push_back(root);
     std::shared_ptr<const ScheduledKernel> kernel;
     if (const ScheduledKernel *old = earlier ? earlier->find(root) : nullptr;
         old && stillHolds(*old, choices))
@@ -40,11 +54,14 @@ Program Program::build(const RegionGraph &graph, Choices &choices,
     for (const KernelInput &input : kernel->inputs)
       if (const auto *term = std::get_if<const TermClass *>(&input))
         self(self, KernelRoot::of(**term));
+    waiting.pop_back();
     program.seconds += kernel->seconds;
     program.entries.push_back({root, kernel});
   };
   for (StoreOp result : graph.results)
     visit(visit, {&graph.classOf(result.getInput()), result});
+  if (isCircular)
+    return build(graph, choices, earlier, dice);
   return program;
 }
 

@@ -437,9 +437,10 @@ Value TermBuilder::reduce(const Step &step, const Path &loops) {
   for (auto [link, over] : llvm::reverse(llvm::zip(chain, overs))) {
     TileAttr digits = tiling.tileAttr(b.getContext(), over);
     bool through = link != chain.front();
-    Type type =
-        through ? reducedType(TermType::get(step.term->element, digitsOf(operands.front())), digits)
-                : typeOf(*step.term);
+    Type type = through ? reducedType(TermType::get(step.term->element,
+                                                    digitsOf(operands.front())),
+                                      digits)
+                        : typeOf(*step.term);
     auto schedule = [&](auto op) {
       op->getResult(0).setType(type);
       op.setOverAttr(digits);

@@ -233,9 +233,7 @@ TEST_P(RandomCudaPrograms, EveryExtractionAgrees) {
     EXPECT_TRUE(used.contains(rule.name.str())) << rule.name.str();
 }
 
-TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) {
-  checkEachKind(100, 8);
-}
+TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) { checkEachKind(100, 8); }
 
 TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
   checkSeeds(0, 60, 2);
