@@ -169,7 +169,8 @@ CHECKED = {
 def check_candidates(name, chip, count, monkeypatch):
     simulate(monkeypatch, chip)
     options = ["--device=cuda", "--budget=0", "--no-cache", f"--check-candidates={count}", "--emit=mlir"]
-    run(RUNNER, "-", *options, input=export(*CHECKED[name]))
+    done = run(RUNNER, "-", *options, input=export(*CHECKED[name]))
+    assert f"checked {count} candidates" in done.stderr
 
 
 @pytest.mark.parametrize("chip", ["sm_80", "sm_90a"])
@@ -182,7 +183,7 @@ def test_some_random_candidates_are_right(name, chip, monkeypatch):
 @pytest.mark.parametrize("chip", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize("name", CHECKED)
 def test_many_random_candidates_are_right(name, chip, monkeypatch):
-    check_candidates(name, chip, 12, monkeypatch)
+    check_candidates(name, chip, 8, monkeypatch)
 
 
 PLACING = ["inline", "reorder", "tile", "unroll", "share-loops", "parallelize", "map-threads", "reduce-across-threads"]

@@ -300,7 +300,7 @@ Value TermBuilder::compute(const Step &step, const Path &loops) {
     Subscripts at{layout.subscripts};
     if (auto view = dyn_cast_or_null<ReindexOp>(step.node))
       at = at.substitute(view.getSubstitution(), operands, graph.axes);
-    value = load(step, &plan.holderOf(*step.stored), layout.type, at.indices,
+    value = load(step, plan.holderOf(step.stored), layout.type, at.indices,
                  at.symbols);
   } else if (auto leaf = dyn_cast<LoadOp>(step.node)) {
     auto source = cast<BlockArgument>(leaf.getSource());
