@@ -40,9 +40,13 @@ State Picker::withRegionChoices(const State &from,
 /// region's own tensors.
 double Picker::scoreOf(const State &state) const {
   double bytes = 0;
-  for (const auto &[root, kernel] : state.program.entries)
+  for (const auto &[root, kernel] : state.program.entries) {
     if (!root.result && !root.term->partialAxis())
       bytes += graph.bytesOf(*root.term);
+    // The stack of short chunks can be as large as what they reduce.
+    else if (kernel->rules.contains(permit::kStack.name))
+      bytes += static_cast<double>(kernel->op.get().getType().getNumElements() * sizeof(float));
+  }
   return state.program.seconds * memoryHandicap(bytes, graph.tensorBytes);
 }
 

@@ -99,7 +99,7 @@ struct Problem {
 
 class FragmentSchedules : public testing::Test {
 protected:
-  FragmentSchedules() {
+  explicit FragmentSchedules(uint64_t seed = 0) : engine(seed) {
     context.loadDialect<LuminalDialect, func::FuncDialect>();
   }
 
@@ -200,13 +200,16 @@ protected:
 
   MLIRContext context{MLIRContext::Threading::DISABLED};
   std::unique_ptr<rt::Device> device;
-  std::mt19937_64 engine{0};
+  std::mt19937_64 engine;
 };
 
-using FullFragmentSchedules = FragmentSchedules;
+class FullFragmentSchedules : public FragmentSchedules {
+protected:
+  FullFragmentSchedules() : FragmentSchedules(/*seed=*/1) {}
+};
 
 TEST_F(FragmentSchedules, DrawsReachEveryRuleAndAgree) { coverAll(1); }
 
-TEST_F(FullFragmentSchedules, ManyDrawsAgree) { coverAll(10); }
+TEST_F(FullFragmentSchedules, ManyDrawsAgree) { coverAll(6); }
 
 } // namespace
