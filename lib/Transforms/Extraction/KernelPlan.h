@@ -88,7 +88,8 @@ public:
   Step &top() { return *known.at(root.term->number); }
   Layout layoutOf(const TermClass &term);
   /// The class whose kernel stores `term`.
-  const TermClass *holderOf(const TermClass *term) { return isStacked(*term) ? term->stack.front() : term;
+  const TermClass *holderOf(const TermClass *term) {
+    return isStacked(*term) ? term->stack.front() : term;
   }
   /// Where `step` reads a tensor, if it is a plain load or a stored class.
   SmallVector<AffineExpr> subscriptsOf(const Step &step);

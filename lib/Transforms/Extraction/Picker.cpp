@@ -45,7 +45,8 @@ double Picker::scoreOf(const State &state) const {
       bytes += graph.bytesOf(*root.term);
     // The stack of short chunks can be as large as what they reduce.
     else if (kernel->rules.contains(permit::kStack.name))
-      bytes += static_cast<double>(kernel->op.get().getType().getNumElements() * sizeof(float));
+      bytes += static_cast<double>(kernel->op.get().getType().getNumElements() *
+                                   sizeof(float));
   }
   return state.program.seconds * memoryHandicap(bytes, graph.tensorBytes);
 }

@@ -191,7 +191,8 @@ protected:
     cover({kProduct, BF16, 67, 35, 45}, "cuda:sm_90a",
           {kGroupMatrix, kAlign, kBulk}, each);
     cover({kProduct, F16, 67, 40, 48}, "cuda:sm_75", {kMatrix, kSwizzle}, each);
-    cover({kProduct, F32, 67, 40, 48}, "cuda:sm_80+tf32", {kMatrix, kPipeline}, each);
+    cover({kProduct, F32, 67, 40, 48}, "cuda:sm_80+tf32", {kMatrix, kPipeline},
+          each);
     cover({kAttention, F16, 37, 150, 24}, "cuda:sm_80",
           {kMatrix, kPipeline, kStack}, each);
     cover({kAttention, BF16, 72, 272, 32}, "cuda:sm_90a",
