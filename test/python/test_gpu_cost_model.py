@@ -81,6 +81,12 @@ def test_each_knob_has_a_price(base, better, worse):
     assert first < second
 
 
+def test_a_single_bulk_stage_overlaps_nothing():
+    with price([variant(*GROUPS, stages=1), variant(*GROUPS, stages=4)]) as pricer:
+        single, ring = pricer.microseconds()
+    assert single > 1.5 * ring
+
+
 def test_sums_that_ptxas_cannot_fit_are_refused():
     four_groups = {"consumers": 4, "tile_m": 256, "stages": 3}
     with price([variant(*GROUPS, **four_groups, tile_n=128)]) as pricer:

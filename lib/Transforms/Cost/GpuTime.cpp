@@ -141,13 +141,18 @@ StepTime TimeModel::timeGroup() const {
     outer.units.add(time.units, step.steps);
     double copy = gpu.memoryLatency * constants.copyWait +
                   units.link * constants.copyTransfer;
-    if (step.ahead > 0)
-      outer.alone +=
-          fills * copy + time.alone +
-          std::max(0.0, step.steps - 1) *
-              overlap({time.alone, copy / step.ahead}, constants.waitPower);
-    else
-      outer.alone += step.steps * time.alone;
+    if (step.ahead == 0) {
+      // With one stage, a producer starts only when the step before has ended.
+      outer.alone += step.steps * (time.alone + (step.isProduced ? copy : 0));
+      continue;
+    }
+    // Its ring runs on from one step of an outer loop to the next.
+    double paced =
+        overlap({time.alone, copy / step.ahead}, constants.waitPower);
+    bool runsOn = step.isProduced && step.parent != 0;
+    (runsOn ? times[0] : outer).alone += fills * copy;
+    outer.alone +=
+        (runsOn ? paced : time.alone) + std::max(0.0, step.steps - 1) * paced;
   }
   times[0].alone += fills * constants.startCycles;
   return times[0];

@@ -403,6 +403,7 @@ void WorkCounter::addWaits(const Loop &loop) {
     byThreads |= !tile.isBulk;
     depthBytes = static_cast<double>(loop.stride * elementBytes(tile.element));
   }
+  step.isProduced = stages && !byThreads;
   step.barriers += byThreads && stages > 1 ? 1 : 0;
   if (stages > 1 && loop.parent)
     step.ahead = static_cast<double>(stages - 1) -

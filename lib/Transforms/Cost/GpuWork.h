@@ -38,6 +38,8 @@ struct StepWork {
   double barriers = 0, nearWaits = 0, productWaits = 0, farWaits = 0;
   /// If its tiles are copied ahead, by how many steps.
   double ahead = 0;
+  /// Whether a producer copies all of them.
+  bool isProduced = false;
 };
 
 struct GpuWork {
