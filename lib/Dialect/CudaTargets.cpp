@@ -9,7 +9,6 @@
 
 using namespace mlir::luminal;
 using llvm::StringRef;
-namespace runtime = ::luminal::runtime;
 
 /// What a tiny kernel takes in a graph.
 static constexpr double kLaunchNanoseconds = 800;

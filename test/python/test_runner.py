@@ -80,7 +80,7 @@ def test_lists_and_help():
         ("--load-plugin=x.so", "cannot load the plugin 'x.so': No such file"),
         ("--device=cuda:1", "device 'cuda:1' is not available"),
         ("--target=rocm", "target 'rocm' is not available"),
-        ("--emit=ptx", "--emit=ptx is not available"),
+        ("--emit=cubin", "--emit=cubin is not available"),
         ("--emit=asm", "compile without running"),
         ("--disable-rule=magic", "magic"),
         ("--no-cache --cache-only", "exclude each other"),
