@@ -141,3 +141,24 @@ func.func @branches() {
 ^next:
   return
 }
+
+// -----
+
+// Where a value and what was made from it meet under different names, the value is renamed, on either side.
+// CHECK-LABEL: luminal.region
+// CHECK: %[[X:.*]] = luminal.sin
+// CHECK: %[[S:.*]] = luminal.sum_reduce
+// CHECK-NOT: luminal.reindex %[[S]]
+// CHECK: luminal.mul %{{.*}}, %[[S]]
+func.func @mixes_its_own_rows(%in: tensor<8x4xf32>) -> tensor<8x4xf32> {
+  %x = luminal.sin %in : tensor<8x4xf32>
+  %0 = luminal.view %x affine_map<(i, j, k) -> (i, k)> : tensor<8x4xf32> -> tensor<8x8x4xf32>
+  %1 = luminal.view %x affine_map<(i, j, k) -> (j, k)> : tensor<8x4xf32> -> tensor<8x8x4xf32>
+  %2 = luminal.mul %0, %1 : tensor<8x8x4xf32>
+  %s = luminal.sum_reduce %2 dims [2] : tensor<8x8x4xf32> -> tensor<8x8xf32>
+  %3 = luminal.view %x affine_map<(i, k, j) -> (j, k)> : tensor<8x4xf32> -> tensor<8x4x8xf32>
+  %4 = luminal.view %s affine_map<(i, k, j) -> (i, j)> : tensor<8x8xf32> -> tensor<8x4x8xf32>
+  %5 = luminal.mul %3, %4 : tensor<8x4x8xf32>
+  %6 = luminal.sum_reduce %5 dims [2] : tensor<8x4x8xf32> -> tensor<8x4xf32>
+  return %6 : tensor<8x4xf32>
+}

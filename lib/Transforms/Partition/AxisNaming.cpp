@@ -42,6 +42,8 @@ private:
   Named nameView(ViewOp view);
   Named nameGather(GatherOp gather);
 
+  unsigned depthBehind(Operation *op) const;
+  unsigned depthOf(Value value) const;
   SmallVector<Dim> freshDims(Value value);
   Index indexAt(AffineExpr expr, ArrayRef<Dim> dims);
   unsigned conform(const Named &operand, ArrayRef<Dim> dims);
@@ -73,6 +75,8 @@ private:
   function_ref<bool(Operation *)> isFree;
   AxisUnifier unifier;
   DenseMap<Value, Named> computed;
+  /// For each of those, the most reductions in a row that lead to it.
+  DenseMap<Value, unsigned> depths;
   /// The dimensions of each use of each input.
   llvm::MapVector<Value, SmallVector<SmallVector<Dim>, 2>> inputs;
   std::vector<std::pair<Location, std::function<Value()>>> recipes;
@@ -86,6 +90,19 @@ private:
 
 static ArrayRef<int64_t> shapeOf(Value value) {
   return cast<RankedTensorType>(value.getType()).getShape();
+}
+
+unsigned Namer::depthBehind(Operation *op) const {
+  unsigned depth = 0;
+  for (Value operand : op->getOperands())
+    depth = std::max(depth, depthOf(operand));
+  return depth + op->hasTrait<Reduction>();
+}
+
+unsigned Namer::depthOf(Value value) const {
+  Operation *op = value.getDefiningOp();
+  return !computed.contains(value) && op && isFree(op) ? depthBehind(op)
+                                                       : depths.lookup(value);
 }
 
 SmallVector<Dim> Namer::freshDims(Value value) {
@@ -165,11 +182,13 @@ unsigned Namer::conform(const Named &operand, ArrayRef<Dim> dims) {
 Named Namer::namePointwise(Operation *op) {
   auto operands =
       llvm::map_to_vector(op->getOperands(), [&](Value v) { return name(v); });
-  // A computed operand sets the names, since renaming it would cost a copy.
-  auto lead = llvm::find_if(op->getOperands(),
-                            [&](Value v) { return computed.contains(v); });
-  size_t first = (lead - op->operand_begin()) % operands.size();
-  SmallVector<Dim> dims = operands[first].dims;
+  // The operand that lies behind the most work sets the names, since renaming
+  // it would cost a copy, and part it from the reductions that it waits for.
+  auto lead = llvm::max_element(op->getOperands(), [&](Value x, Value y) {
+    return std::pair(depthOf(x), computed.contains(x)) <
+           std::pair(depthOf(y), computed.contains(y));
+  });
+  SmallVector<Dim> dims = operands[lead - op->operand_begin()].dims;
   auto parts = llvm::map_to_vector(
       operands, [&](const Named &operand) { return conform(operand, dims); });
   return {defer([=, this] {
@@ -520,6 +539,7 @@ FailureOr<NamedRegion> Namer::run(ArrayRef<Operation *> ops,
     if (!op->hasOneUse() || !ReduceOp(*op->user_begin()))
       noteLayout(named.dims, 1);
     computed.try_emplace(op->getResult(0), std::move(named));
+    depths[op->getResult(0)] = depthBehind(op);
   }
   unifyRereads();
   Dim order = orderAxes();
