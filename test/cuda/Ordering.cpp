@@ -11,7 +11,7 @@ struct Ordering::Accessor {
       : warp(warp), lane(lane), by(by),
         thread(isWholeWarp ? ~0U : 32 * warp.index + lane),
         threads(32 * ordering.views.size()), agents(ordering.agents),
-        isAsync(by.agent >= threads + ordering.views.size()) {
+        plain(threads + ordering.views.size()), isAsync(by.agent >= plain) {
     const View &view = ordering.views[warp.index];
     // An instruction of the whole warp waits for the last of its lanes.
     bool isAhead = view.someLanes & (isWholeWarp ? allLanes : 1U << lane);
@@ -23,16 +23,18 @@ struct Ordering::Accessor {
     return other.time <= clock[other.agent] ||
            (other.agent == thread && other.time != Stamp::inFlight);
   }
-  bool sees(Stamp write) const {
-    return follows(write) && (!isAsync || write.agent >= threads ||
-                              write.time <= clock[agents + write.agent] ||
-                              (write.agent == thread && write.time <= fence));
+  bool sees(Stamp other) const {
+    return follows(other) && (!isAsync || other.agent >= plain ||
+                              other.time <= clock[agents + other.agent] ||
+                              (other.agent == thread && other.time <= fence));
   }
 
   const Warp &warp;
   unsigned lane;
   Stamp by;
   unsigned thread, threads, agents;
+  /// The agents from here on use the asynchronous proxy.
+  unsigned plain;
   bool isAsync;
   const uint32_t *clock;
   uint32_t fence;
@@ -132,7 +134,7 @@ void Ordering::write(const Warp &warp, unsigned lane, Stamp by,
           cell->write.time != Stamp::inFlight))
       report(accessor, cell->write, true, address);
     for (Stamp read : {cell->read, cell->otherRead})
-      if (!accessor.follows(read))
+      if (!accessor.sees(read))
         report(accessor, read, false, address);
     *cell = {by};
   }

@@ -157,6 +157,10 @@ FAULTY = {
     "bulk store at the end": (FIRST + WRITE + FENCE + SYNC + BULK_STORE, "the block ends with no wait"),
     "bulk store overtaken": (FIRST + WRITE + FENCE + SYNC + BULK_STORE + SYNC + WRITE, "asynchronous read"),
     "bulk store without a fence": (FIRST + WRITE + SYNC + BULK_STORE, "no fence.proxy.async"),
+    "bulk load over a read without a fence": (
+        mbarrier(1) + SYNC + bulk_load() + wait() + UNWRITTEN + SYNC + bulk_load() + wait(1),
+        "no fence.proxy.async orders .* after the read",
+    ),
     "fence before the write": (FENCE + FILL + SYNC + ISSUE, "no fence.proxy.async"),
     "product overtaken": (FILL + FENCE + SYNC + ISSUE + SYNC + FILL, "asynchronous read"),
     "product read early": (FILL + FENCE + SYNC + ISSUE + "mov.b32 %r0, %r4;" + KEEP, "reads a register of a wgmma"),

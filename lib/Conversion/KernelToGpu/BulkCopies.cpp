@@ -192,13 +192,16 @@ void BulkCopies::fill(Ring &ring) {
 void BulkCopies::acquire(Ring &ring) { advance(ring, /*isProducer=*/false); }
 
 void BulkCopies::release(const Ring &ring, int64_t age, Value since) {
-  // The wait for a group's products has already brought the lanes together.
+  // A lane's own reads must end before the copy engine writes there again. The
+  // wait for a group's products has seen to theirs.
   if (!llvm::all_of(state.nest.statements, [&](const Statement &read) {
         return read.kind != Statement::Kind::Read ||
                !llvm::is_contained(ring.tiles, read.buffer) ||
                (state.nest.groupMatrix && isOnMatrixUnit(read));
-      }))
+      })) {
+    nvidia::publishShared(b);
     nvidia::syncSubgroup(b);
+  }
   Value count =
       b.createOrFold<arith::SubIOp>(ring.count, positions.constant(age));
   Value guard = positions.isBelow(state.threads.lane(), 1);

@@ -47,7 +47,8 @@ SmallVector<Value> pin(ImplicitLocOpBuilder &b, ValueRange values);
 void fenceGroupProducts(ImplicitLocOpBuilder &b);
 void commitGroupProducts(ImplicitLocOpBuilder &b);
 void awaitGroupProducts(ImplicitLocOpBuilder &b, int64_t pending);
-/// Lets those products see what this thread wrote to shared memory.
+/// Orders this thread's accesses of shared memory before those of such products
+/// and of the copy engine.
 void publishShared(ImplicitLocOpBuilder &b);
 
 /// Writes zeros instead unless `live` is null or holds.
