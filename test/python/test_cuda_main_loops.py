@@ -1,7 +1,8 @@
 """The machine code of the cost model's picks for an H100, against that of the fastest schedules measured on one.
 
 h100_best holds the PTX of the fastest row of benchmarks/data/h100_schedules.csv for each problem that GPU_KERNELS has
-too. `pytest -s` prints the counts.
+too: the least `us` of matmul 4096x4096x4096 with B stored `kn`, attention 32x32x4096 and 32x8x4096,
+softmax 16384x4096 and matvec 14336x4096. `pytest -s` prints the counts.
 """
 
 import json

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.gpu_cost_model import Score, fit, half, overall, price, score, score_problems
-from benchmarks.measured_schedules import CORES, KINDS
+from benchmarks.measured_schedules import CORES, KINDS, read_table
 
 TRAINING, HELD_OUT = half(held_out=False), half(held_out=True)
 
@@ -25,6 +25,16 @@ def test_held_out_half_is_ordered_and_its_picks_are_near_the_best():
         total = overall(list(score_problems(HELD_OUT, pricer.microseconds()).values()))
     assert total.right >= 0.85 * total.pairs > 0
     assert total.pick <= 1.15
+
+
+def test_picks_among_all_rows_are_near_the_best_of_the_whole_table():
+    rows = TRAINING + HELD_OUT
+    with price(rows) as pricer:
+        ranked = [rows[i] for i in np.argsort(pricer.microseconds())]
+    picks = {row.problem: row.microseconds for row in reversed(ranked)}
+    worst = max(picks[row.problem] / row.microseconds for row in read_table() if row.problem in picks)
+    print(f"{len(picks)} problems, at worst {worst:.3f} of the best")
+    assert worst <= 1.15
 
 
 def test_constants_are_the_fit_of_the_training_half():

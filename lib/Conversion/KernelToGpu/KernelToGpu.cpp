@@ -87,7 +87,7 @@ FailureOr<GpuKernel> mlir::luminal::lowerKernelToGpu(OpBuilder &builder,
     nvidia::allowAllRegisters(function);
 
   GpuEmission state(nest, threads, *target.gpu, function);
-  if (failed(emitLoops(state, lowered.groups))) {
+  if (failed(GpuWalk(state).run(lowered.groups))) {
     function.erase();
     return kernel.emitOpError("unrolls to more than ")
            << kMostStatements << " statements";

@@ -1,85 +1,16 @@
-// Walks a loop nest and emits one thread's code. A thread's steps of the flat
-// loops are laid out in a row. Serial loops have the same bounds throughout a
-// workgroup, so all its threads reach each barrier together. Their short last
-// step is emitted apart where it is known, so that no hot loop tests for it.
+// A thread's steps of the flat loops are laid out in a row.
 
 #include "Walk.h"
 
-#include "BulkCopies.h"
-#include "Fragments.h"
 #include "Luminal/LoopNest/Copies.h"
 #include "Luminal/LoopNest/Fragments.h"
-#include "ThreadCopies.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
 using Kind = Statement::Kind;
 
-namespace {
-
-class Emitter {
-public:
-  explicit Emitter(GpuEmission &state);
-
-  LogicalResult run(ArrayRef<int64_t> grid);
-
-private:
-  using Instance = std::pair<const Statement *, SmallVector<int64_t, 4>>;
-
-  Instance instanceOf(const Statement &statement) const;
-  void emitStatement(const Statement &statement);
-  void produce(const Loop &loop);
-  void emitItem(Item item);
-  void emitBody(const Loop &loop);
-  void inScope(Operation *op, function_ref<void()> emit);
-  SmallVector<Value *> stateOf(const Loop &loop);
-  void emitFor(const Loop &loop, Value begin, Value end, int64_t step,
-               function_ref<void(Value)> emit);
-  void emitSteps(const Loop &loop, const Index &first, int64_t count);
-  void emitRuns(const Loop &loop, Value begin, Value end, int64_t runs,
-                int64_t count);
-  Value evaluate(const Bound &bound, int64_t most);
-  void emitAroundClear(const Loop &loop, const StepRange &clear, Value begin,
-                       Value end);
-  const Loop *overlappedProductOf(const Loop &loop) const;
-  void inPipeline(const Loop &loop, Value begin, Value end,
-                  function_ref<void()> emit);
-  void emitSerial(const Loop &loop);
-  void emitFlat(const Loop &loop);
-  void emitProducts(const Loop &depth);
-  void emitLoop(const Loop &loop);
-  void emitGroups(ArrayRef<int64_t> grid);
-
-  GpuEmission &state;
-  const LoopNest &nest;
-  const Threads &threads;
-  ImplicitLocOpBuilder &b;
-  Positions &positions;
-  GpuStatements statements;
-  GpuFragments fragments;
-  BulkCopies bulk;
-  /// Whether this is the thread that only starts bulk copies.
-  bool isProducer = false;
-  /// The tiles in registers that each loop changes and leaves behind.
-  DenseMap<const Loop *, llvm::SmallSetVector<const Buffer *, 4>> carried;
-  /// The items that fill a tile asynchronously, and their writes.
-  DenseMap<Item, const Statement *> copies;
-  std::map<const Loop *, CopyPipeline> pipelines;
-  /// In a loop whose products overlap, the count of each ring before it.
-  DenseMap<const Ring *, Value> entered;
-  /// The tests whose results are known in the current steps.
-  DenseMap<const Statement *, bool> decided;
-  /// For each open scope, the statements that it has emitted.
-  std::vector<std::map<Instance, Value>> emitted;
-  /// The workgroup's number.
-  Value group;
-  int64_t statementCount = 0;
-};
-
-} // namespace
-
-Emitter::Emitter(GpuEmission &state)
+GpuWalk::GpuWalk(GpuEmission &state)
     : state(state), nest(state.nest), threads(state.threads), b(state.b),
       positions(state.positions), statements(state),
       fragments(state, statements), bulk(state) {
@@ -104,7 +35,7 @@ static bool liesIn(const Loop *inner, const Loop &loop) {
 }
 
 /// A statement is emitted once for all slots that it does not vary along.
-Emitter::Instance Emitter::instanceOf(const Statement &statement) const {
+GpuWalk::Instance GpuWalk::instanceOf(const Statement &statement) const {
   Instance instance{&statement, {}};
   for (const Loop *loop = statement.home; loop->parent; loop = loop->parent)
     if (statement.variesAlong(*loop))
@@ -113,7 +44,7 @@ Emitter::Instance Emitter::instanceOf(const Statement &statement) const {
   return instance;
 }
 
-void Emitter::emitStatement(const Statement &statement) {
+void GpuWalk::emitStatement(const Statement &statement) {
   Instance instance = instanceOf(statement);
   if (emitted.back().contains(instance))
     return;
@@ -132,7 +63,7 @@ void Emitter::emitStatement(const Statement &statement) {
   emitted.back()[instance] = statements.emit(statement, operands);
 }
 
-void Emitter::produce(const Loop &loop) {
+void GpuWalk::produce(const Loop &loop) {
   for (Item item : loop.body) {
     for (Ring &ring : bulk.rings)
       if (ring.first == item)
@@ -144,7 +75,7 @@ void Emitter::produce(const Loop &loop) {
   }
 }
 
-void Emitter::emitItem(Item item) {
+void GpuWalk::emitItem(Item item) {
   for (Ring &ring : bulk.rings)
     if (ring.first == item)
       bulk.acquire(ring);
@@ -158,7 +89,7 @@ void Emitter::emitItem(Item item) {
       bulk.release(ring, entered.contains(&ring), entered.lookup(&ring));
 }
 
-void Emitter::emitBody(const Loop &loop) {
+void GpuWalk::emitBody(const Loop &loop) {
   if (isProducer)
     return produce(loop);
   for (const Buffer *buffer : loop.buffers)
@@ -188,14 +119,14 @@ void Emitter::emitBody(const Loop &loop) {
   }
 }
 
-void Emitter::inScope(Operation *op, function_ref<void()> emit) {
+void GpuWalk::inScope(Operation *op, function_ref<void()> emit) {
   emitted.emplace_back();
   state.inScope(op, emit);
   emitted.pop_back();
 }
 
 /// The values that one step of `loop` leaves for the next.
-SmallVector<Value *> Emitter::stateOf(const Loop &loop) {
+SmallVector<Value *> GpuWalk::stateOf(const Loop &loop) {
   SmallVector<Value *> values;
   for (Ring &ring : bulk.rings)
     if (liesIn(ring.home, loop))
@@ -210,7 +141,7 @@ SmallVector<Value *> Emitter::stateOf(const Loop &loop) {
   return values;
 }
 
-void Emitter::emitFor(const Loop &loop, Value begin, Value end, int64_t step,
+void GpuWalk::emitFor(const Loop &loop, Value begin, Value end, int64_t step,
                       function_ref<void(Value)> emit) {
   auto current = [&] {
     return llvm::map_to_vector(stateOf(loop), [](Value *at) { return *at; });
@@ -230,146 +161,7 @@ void Emitter::emitFor(const Loop &loop, Value begin, Value end, int64_t step,
   adopt(steps.getResults());
 }
 
-void Emitter::emitSteps(const Loop &loop, const Index &first, int64_t count) {
-  for (int64_t slot = 0; slot < count; ++slot) {
-    positions[loop] = {first + slot, slot};
-    emitBody(loop);
-  }
-}
-
-/// `count` steps of each run from `begin` up to `end`, which lie below `runs`.
-void Emitter::emitRuns(const Loop &loop, Value begin, Value end, int64_t runs,
-                       int64_t count) {
-  emitFor(loop, begin, end, 1, [&](Value counter) {
-    emitSteps(loop, positions.define(loop.number, counter, runs) * loop.run,
-              count);
-  });
-}
-
-Value Emitter::evaluate(const Bound &bound, int64_t most) {
-  Value value = bound.parts.empty()
-                    ? positions.clamp(positions.at(bound.value), 0, most)
-                    : Value();
-  for (const Bound &part : bound.parts) {
-    Value next = evaluate(part, most);
-    if (value && bound.isLeast)
-      next = arith::MinSIOp::create(b, value, next);
-    else if (value)
-      next = arith::MaxSIOp::create(b, value, next);
-    value = next;
-  }
-  return value;
-}
-
-/// The whole steps in which no mask hides anything get a loop of their own.
-void Emitter::emitAroundClear(const Loop &loop, const StepRange &clear,
-                              Value begin, Value end) {
-  int64_t extent = nest.axes[loop.digit.digit.axis].extent;
-  int64_t whole = loop.earlier ? loop.steps : extent / loop.stride;
-  auto between = [&](Value low, const Bound &bound) -> Value {
-    return arith::MaxSIOp::create(
-        b, low, arith::MinSIOp::create(b, end, evaluate(bound, whole)));
-  };
-  if (clear.begin != Bound{0}) {
-    Value first = between(begin, clear.begin);
-    emitRuns(loop, std::exchange(begin, first), first, loop.steps, 1);
-  }
-  Value last = between(begin, clear.end);
-  decided.insert_range(loop.decided);
-  emitRuns(loop, begin, last, whole, 1);
-  for (auto [test, result] : loop.decided)
-    decided.erase(test);
-  emitRuns(loop, last, end, loop.steps, 1);
-}
-
-/// The products that are left running at the end of each step of `loop`.
-const Loop *Emitter::overlappedProductOf(const Loop &loop) const {
-  const Loop *depth = onlyProductOf(loop);
-  return nest.groupMatrix && depth && fragments.canOverlap(*depth) &&
-                 llvm::all_of(loop.buffers, std::mem_fn(&Buffer::isBulk))
-             ? depth
-             : nullptr;
-}
-
-/// Emits the steps of `loop` between what starts its copies and products early
-/// and what finishes them.
-void Emitter::inPipeline(const Loop &loop, Value begin, Value end,
-                         function_ref<void()> emit) {
-  if (isProducer)
-    return emit();
-  if (llvm::any_of(loop.buffers, std::mem_fn(&Buffer::isAhead))) {
-    CopyPipeline &pipeline =
-        pipelines.try_emplace(&loop, state, loop, begin, end).first->second;
-    if (const Loop *depth = prefetchedProductOf(nest, loop)) {
-      pipeline.await();
-      pipeline.select(0);
-      inScope(nullptr, [&] { fragments.prefetch(*depth); });
-    }
-  }
-  const Loop *overlapped = overlappedProductOf(loop);
-  auto own = llvm::make_filter_range(
-      bulk.rings, [&](Ring &ring) { return ring.home == &loop; });
-  if (overlapped) {
-    fragments.pinSums(*overlapped);
-    for (Ring &ring : own)
-      entered[&ring] = ring.count;
-  }
-  emit();
-  pipelines.erase(&loop);
-  if (!overlapped)
-    return;
-  nvidia::awaitGroupProducts(b, 0);
-  fragments.pinSums(*overlapped);
-  for (Ring &ring : own)
-    bulk.release(ring, 0, entered.at(&ring));
-}
-
-void Emitter::emitSerial(const Loop &loop) {
-  int64_t span = loop.steps * loop.stride,
-          extent = nest.axes[loop.digit.digit.axis].extent;
-  Index points = positions.position(loop.earlier) * -1 + extent;
-  if (points.range().low >= span)
-    points = span;
-  Value begin = positions.constant(0);
-  Value end = positions.clamp(
-      (points + (loop.stride - 1)).floorDiv(loop.stride), 0, loop.steps);
-  if (loop.live) {
-    begin = statements.firstSteps[&loop] =
-        evaluate(loop.live->begin, loop.steps);
-    end = arith::MinSIOp::create(b, end, evaluate(loop.live->end, loop.steps));
-  }
-
-  inPipeline(loop, begin, end, [&] {
-    if (loop.clear && !isProducer)
-      return emitAroundClear(loop, *loop.clear, begin, end);
-    if (loop.live || !points.parts().empty()) {
-      int64_t runs = llvm::divideCeilSigned(loop.steps, loop.run);
-      Value run = positions.constant(loop.run),
-            whole = b.createOrFold<arith::DivUIOp>(end, run);
-      emitRuns(loop, begin, whole, runs, loop.run);
-      // Only the run at the end of the axis can be short.
-      if (int64_t rest = extent % loop.run) {
-        Value last = arith::DivUIOp::create(
-            b, arith::AddIOp::create(b, end, positions.constant(loop.run - 1)),
-            run);
-        emitRuns(loop, whole, last, runs, rest);
-      }
-      return;
-    }
-    int64_t count = std::max<int64_t>(0, points.constant());
-    int64_t whole = count / (loop.stride * loop.run);
-    int64_t rest =
-        llvm::divideCeilSigned(count, loop.stride) - whole * loop.run;
-    if (whole == 1)
-      inScope(nullptr, [&] { emitSteps(loop, 0, loop.run); });
-    else if (whole)
-      emitRuns(loop, begin, positions.constant(whole), whole, loop.run);
-    if (rest)
-      inScope(nullptr, [&] { emitSteps(loop, whole * loop.run, rest); });
-  });
-}
-
-void Emitter::emitFlat(const Loop &loop) {
+void GpuWalk::emitFlat(const Loop &loop) {
   // The outermost loop of a dealt tile counts for them all.
   if (loop.parent->is(Mapping::Dealt)) {
     int64_t slot = positions[*loop.parent].slot;
@@ -388,7 +180,7 @@ void Emitter::emitFlat(const Loop &loop) {
   }
 }
 
-void Emitter::emitProducts(const Loop &depth) {
+void GpuWalk::emitProducts(const Loop &depth) {
   const Loop &around = *depth.parent;
   if (!nest.hasFragments) {
     statements.multiplyMatrices(depth);
@@ -407,7 +199,7 @@ void Emitter::emitProducts(const Loop &depth) {
   }
 }
 
-void Emitter::emitLoop(const Loop &loop) {
+void GpuWalk::emitLoop(const Loop &loop) {
   if (loop.is(Mapping::Matrix))
     return emitProducts(loop);
   if (loop.isFlat())
@@ -432,7 +224,7 @@ int64_t mlir::luminal::countGroups(const LoopNest &nest) {
   return groups;
 }
 
-void Emitter::emitGroups(ArrayRef<int64_t> grid) {
+void GpuWalk::emitGroups(ArrayRef<int64_t> grid) {
   Value first;
   auto narrow = [&](Value id) -> Value {
     return arith::IndexCastUIOp::create(b, b.getI32Type(), id);
@@ -485,7 +277,7 @@ void Emitter::emitGroups(ArrayRef<int64_t> grid) {
   });
 }
 
-LogicalResult Emitter::run(ArrayRef<int64_t> grid) {
+LogicalResult GpuWalk::run(ArrayRef<int64_t> grid) {
   if (bulk.rings.empty())
     emitGroups(grid);
   else
@@ -496,9 +288,4 @@ LogicalResult Emitter::run(ArrayRef<int64_t> grid) {
       });
     });
   return success(statementCount <= kMostStatements);
-}
-
-LogicalResult mlir::luminal::emitLoops(GpuEmission &state,
-                                       ArrayRef<int64_t> grid) {
-  return Emitter(state).run(grid);
 }
