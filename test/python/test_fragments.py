@@ -28,6 +28,15 @@ def causal_attention(q, k, v):
     return nn.softmax(jnp.where(visible, q @ k.mT * q.shape[-1] ** -0.5, -jnp.inf)) @ v
 
 
+def projected(attend, heads):
+    """Attention on the three parts of one projection."""
+
+    def layer(x, w):
+        return attend(*(part.reshape(len(x), heads, -1).swapaxes(0, 1) for part in jnp.split(x @ w, 3, -1)))
+
+    return layer
+
+
 def convolution(x, w):
     return nn.relu(jax.lax.conv(x, w, (1, 1), "SAME"))
 
@@ -90,6 +99,14 @@ def test_attention_keeps_its_weights_in_registers(chip):
     assert kernel.count("in shared") == kernel.count("swizzled stages") >= 2
     assert re.search(r"tile \[\w\.2 threads_y, \w\.2 threads_x\] in register : !luminal.term<bf16", kernel)
     assert kernel.count(" bulk :") == (3 if chip == "sm_90a" else 0)
+
+
+@pytest.mark.parametrize("attend", [attention, causal_attention])
+def test_attention_reads_a_fused_projection_where_it_lies(attend):
+    projection, rest = pick(projected(attend, 16), shaped((2048, 1024), (1024, 3072)))
+    assert results(projection) == [2048, 3072]
+    assert re.match(r"luminal\.kernel\(%\d+\)", rest)
+    assert rest.count(" matrix]") == 2
 
 
 def test_few_queries_store_only_stacked_partial_results():
@@ -161,6 +178,7 @@ CHECKED = {
     "odd_matmul": (lambda a, b: a @ b.T, shaped((67, 45), (35, 45), dtype=F16)),
     "attention": (attention, shaped((2, 80, 32), (2, 144, 32), (2, 144, 48))),
     "odd_causal_attention": (causal_attention, shaped((75, 24), (75, 24), (75, 19), dtype=F16)),
+    "fused_projection": (projected(causal_attention, 2), shaped((80, 48), (48, 192))),
     "few_queries": (attention, shaped((2, 4, 32), (2, 300, 32), (2, 300, 32))),
     "convolution": (convolution, shaped((2, 16, 6, 10), (24, 16, 3, 3))),
 }

@@ -43,6 +43,13 @@ struct PushView : Rule<PushView, ReindexOp> {
     if (Operation *below = graph.definition(view.getInput()))
       if (Value pushed = push(view, below, graph))
         equal.push_back(pushed);
+    // Only a single view reads a stored value where it lies, as the factors of
+    // fragments should. Other targets do as well to compute each part apart.
+    bool hasFragments =
+        graph.keepsFactorsIn(Float16Type::get(graph.getContext()));
+    if (Operation *below = graph.nodes(view.getInput()).front();
+        hasFragments && isa<ReindexOp>(below))
+      equal.push_back(push(view, below, graph));
   }
 
   static Value push(ReindexOp view, Operation *below, TermGraph &graph) {
@@ -52,18 +59,28 @@ struct PushView : Rule<PushView, ReindexOp> {
         return reindex(graph, term, substitution, view.getSymbols());
       });
     };
-    auto moved = [&](AffineMap map, ValueRange symbols) {
-      return Subscripts{llvm::to_vector(map.getResults()), viewed(symbols)}
-          .substitute(substitution, view.getSymbols(), graph.getAxes());
+    auto moved = [&](ArrayRef<AffineExpr> indices, ValueRange symbols) {
+      return Subscripts{llvm::to_vector(indices), viewed(symbols)}.substitute(
+          substitution, view.getSymbols(), graph.getAxes());
     };
 
+    if (auto inner = dyn_cast<ReindexOp>(below)) {
+      Substitution both = inner.getSubstitution();
+      for (unsigned axis : digitsOf(inner.getInput()).axes())
+        both.try_emplace(axis, getAffineDimExpr(axis, graph.getContext()));
+      Subscripts at = moved(llvm::to_vector(llvm::make_second_range(both)),
+                            inner.getSymbols());
+      llvm::copy(at.indices, llvm::make_second_range(both).begin());
+      return reindex(graph, inner.getInput(), both, at.symbols);
+    }
     Type element = elementType(view);
     if (auto load = dyn_cast<LoadOp>(below)) {
-      Subscripts at = moved(load.getSubscripts(), load.getSymbols());
+      Subscripts at =
+          moved(load.getSubscripts().getResults(), load.getSymbols());
       return graph.make<LoadOp>(load.getSource(), at.indices, at.symbols);
     }
     if (auto index = dyn_cast<IndexOp>(below)) {
-      Subscripts at = moved(index.getSubscripts(), {});
+      Subscripts at = moved(index.getSubscripts().getResults(), {});
       return at.symbols.empty() ? graph.make<IndexOp>(element, at.indices[0])
                                 : Value();
     }
