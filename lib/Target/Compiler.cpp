@@ -92,9 +92,10 @@ static std::unique_ptr<Generator> createGenerator(const Target &target) {
 
 class Compiler::Impl {
 public:
-  Impl(const Target &target, ObjectStore *store)
+  Impl(const Target &target, ObjectStore *store, Purpose purpose)
       : generator(createGenerator(target)), store(store),
-        salt(target.toJson() + buildId().str()) {}
+        salt(target.toJson() + buildId().str()),
+        canLink(purpose == Purpose::Save) {}
 
   FailureOr<Executable> compile(const BufferPlan &source, Location loc) {
     if (!canLink)
@@ -224,13 +225,13 @@ private:
   ObjectStore *store;
   /// What decides a kernel's code besides the kernel.
   std::string salt;
-  bool canLink = false;
+  bool canLink;
   llvm::StringMap<runtime::Kernel> linked;
   int64_t kernelsBuilt = 0;
 };
 
-Compiler::Compiler(const Target &target, ObjectStore *store)
-    : impl(std::make_unique<Impl>(target, store)) {}
+Compiler::Compiler(const Target &target, ObjectStore *store, Purpose purpose)
+    : impl(std::make_unique<Impl>(target, store, purpose)) {}
 
 Compiler::~Compiler() = default;
 

@@ -7,7 +7,10 @@
 
 namespace mlir::luminal {
 
-enum class TargetKind : uint8_t { Cpu, Spirv, Cuda, Rocm };
+enum class TargetKind : uint8_t { Cpu, Spirv, Cuda, Rocm, Plugin };
+
+/// The triple of a plugin's device, whose name is its target's `processor`.
+constexpr llvm::StringLiteral kPluginTriple = "plugin";
 
 /// It follows from the triple. Rules and the cost model have no use for it.
 TargetKind kindOf(const Target &target);

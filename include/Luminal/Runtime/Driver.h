@@ -64,17 +64,24 @@ struct CudaKernel {
   std::vector<TensorMap> maps;
 };
 
+/// See CpuImage.h.
+struct CpuImage;
+
 /// Code whose tasks are independent, so that they may run in any order.
 struct Kernel {
   std::string name;
   /// The code in the driver's own form. On the CPU it is a `CpuFunction`, with
-  /// Vulkan a `SpirvKernel` and with CUDA a `CudaKernel`.
+  /// Vulkan a `SpirvKernel`, with CUDA a `CudaKernel`, and on a plugin's device
+  /// a `PluginKernel`.
   std::shared_ptr<const void> code;
   int64_t tasks = 1;
   /// How many tasks a thread takes at once.
   int64_t grain = 1;
   /// Memory that each thread needs for itself.
   size_t scratchBytes = 0;
+  /// For a CPU, the code as a file holds it. If this machine cannot run it,
+  /// `code` is null.
+  std::shared_ptr<const CpuImage> image;
 };
 
 struct Launch {

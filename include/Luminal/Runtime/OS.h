@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -44,6 +45,10 @@ uint32_t forkCount();
 /// beside what was allocated before.
 std::shared_ptr<std::byte> allocateZeros(size_t bytes);
 
+/// A copy of `code` that can be executed and not written. It starts at a
+/// multiple of 4096.
+Result<std::shared_ptr<const std::byte>> mapCode(std::string_view code);
+
 // Files. Each error names its file.
 
 /// A whole file, read-only.
@@ -66,6 +71,11 @@ void releasePages(const MappedFile &file, size_t offset, size_t bytes);
 Status writeFileAtomically(const std::string &path,
                            std::span<const std::string_view> pieces);
 Status writeFileAtomically(const std::string &path, std::string_view contents);
+/// The same for the pieces that `produce` gives to its argument, one at a time.
+using PieceWriter = std::function<Status(std::string_view)>;
+Status
+streamFileAtomically(const std::string &path,
+                     const std::function<Status(const PieceWriter &)> &produce);
 
 /// The program or shared library that holds this code.
 std::string currentBinaryPath();

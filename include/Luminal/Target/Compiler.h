@@ -39,9 +39,12 @@ struct Executable {
 /// threads of the IR's context. Failures are diagnostics.
 class Compiler {
 public:
+  enum class Purpose : uint8_t { Run, Save };
   /// Gives machine code for a CPU, and SPIR-V or PTX for a GPU. `store` may be
-  /// null, and must outlive the compiler.
-  explicit Compiler(const Target &target, ObjectStore *store = nullptr);
+  /// null, and must outlive the compiler. A CPU whose code this machine cannot
+  /// run is an error, unless the plans are only to be saved.
+  explicit Compiler(const Target &target, ObjectStore *store = nullptr,
+                    Purpose purpose = Purpose::Run);
   ~Compiler();
 
   /// A function of constants and launches of scheduled regions. The arguments

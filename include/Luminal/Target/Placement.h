@@ -4,6 +4,7 @@
 #define LUMINAL_TARGET_PLACEMENT_H
 
 #include "Luminal/Dialect/Target.h"
+#include "Luminal/Runtime/Requirements.h"
 
 namespace mlir::luminal {
 
@@ -21,6 +22,9 @@ struct Placement {
 
 /// Fails, naming what is missing, unless `device` can run `target`'s code.
 llvm::Error checkRunsOn(const Target &target, llvm::StringRef device);
+
+/// What a program file says of `target`. Fails for one that has no driver.
+llvm::Expected<runtime::Requirements> requirementsOf(const Target &target);
 
 } // namespace mlir::luminal
 

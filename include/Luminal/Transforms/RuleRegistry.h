@@ -20,7 +20,10 @@ const RewriteRule *findRewriteRule(StringRef name);
 /// taken. No other thread may be using the rules.
 llvm::Error addRewriteRule(std::unique_ptr<RewriteRule> rule);
 
-/// Adds the rules of a library that follows RulePlugin.h.
+/// Adds the rules of a library that follows RulePlugin.h, and the device of one
+/// that follows luminal-c/Device.h. Loading a library again does nothing.
+llvm::Error loadPlugin(StringRef path);
+/// The same, but loading a library's rules again is an error.
 llvm::Error loadRulePlugin(StringRef path);
 
 /// A line with a hash of each loaded plugin. Empty if there are none.
