@@ -1,0 +1,1 @@
+"""Luminal searches for fast tensor kernels."""

@@ -1,0 +1,126 @@
+"""A function under construction, and its text."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from luminal.graph.elements import Element, Scalar
+from luminal.graph.index import Index, Subscript, affine_map, positions
+from luminal.graph.value import Shape, Unsupported, Value
+
+MAX_RANK = 16
+MAX_ELEMENTS = 1 << 40
+# A larger constant is handed over as a parameter, not as text.
+MAX_INLINE_ELEMENTS = 4096
+
+
+def quote(text: str) -> str:
+    """An MLIR string."""
+    escaped = (chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in text.encode(errors="replace"))
+    return f'"{"".join(escaped)}"'
+
+
+class Graph:
+    """Collects ops. `text` is what `luminal.program.compile_text` takes, together with `parameters`."""
+
+    def __init__(self) -> None:
+        self.parameters: dict[str, Any] = {}
+        self._inputs: list[str] = []
+        self._weights: list[str] = []
+        self._lines: list[str] = []
+        self._values = 0
+        self._location = ""
+
+    def input(self, shape: Sequence[int], element: Element) -> Value:
+        """The next argument of each run."""
+        value = self._new_value(shape, element)
+        self._inputs.append(f"{value.name}: {value.type}")
+        return value
+
+    def parameter(self, shape: Sequence[int], element: Element, data: Any, name: str | None = None) -> Value:
+        """An argument that is given once, at load. Its `data` is anything that a program takes."""
+        value = self._new_value(shape, element)
+        name = f"constant{value.name}" if name is None else name
+        if name in self.parameters:
+            raise ValueError(f"two parameters are named {name!r}")
+        self.parameters[name] = data
+        self._weights.append(f"{value.name}: {value.type} {{luminal.parameter = {quote(name)}}}")
+        return value
+
+    def constant(self, array: NDArray[Any]) -> Value:
+        element = Element.named(array.dtype.name)
+        if element is None:
+            raise Unsupported(f"elements of type {array.dtype} are not supported")
+        if array.size > MAX_INLINE_ELEMENTS:
+            return self.parameter(array.shape, element, array)
+        if array.size == 0:
+            return self.full(array.shape, 0, element)
+        if element is Element.BOOL:
+            return self._dense(array.shape, element, str(array.tolist()).lower())
+        data = np.asarray(array, array.dtype.newbyteorder("<")).tobytes()
+        return self._dense(array.shape, element, f'"0x{data.hex()}"')
+
+    def full(self, shape: Sequence[int], value: Scalar, element: Element) -> Value:
+        return self._dense(shape, element, element.literal(value) if math.prod(shape) else "")
+
+    def iota(self, shape: Sequence[int], index: Callable[[list[Index]], Subscript]) -> Value:
+        """An `I64` expression of each element's position. Loops skip the steps that a test of it masks."""
+        where = affine_map(len(shape), [index(positions(len(shape)))])
+        return self.emit(shape, Element.I64, lambda result: f"luminal.iota {where} : {result}")
+
+    def position(self, shape: Sequence[int], axis: int = 0) -> Value:
+        return self.iota(shape, lambda at: at[axis])
+
+    @contextmanager
+    def at(self, name: str) -> Iterator[None]:
+        """Names the source of the ops that are made meanwhile, for errors and explanations."""
+        outer, self._location = self._location, f" loc({quote(name)})"
+        try:
+            yield
+        finally:
+            self._location = outer
+
+    def emit(self, shape: Sequence[int], element: Element, op: Callable[[str], str]) -> Value:
+        """Appends any op that the importer reads. `op` makes its text from the result's type."""
+        return self.emit_all([(shape, element)], lambda results: op(results[0]))[0]
+
+    def emit_all(self, types: Sequence[tuple[Sequence[int], Element]], op: Callable[[list[str]], str]) -> list[Value]:
+        values = [self._new_value(shape, element) for shape, element in types]
+        names = ", ".join(value.name for value in values)
+        self._lines.append(f"{names} = {op([value.type for value in values])}{self._location}")
+        return values
+
+    def region(self, elements: Sequence[Element], body: Callable[..., Value], terminator: str) -> str:
+        """The text of an elementwise function of scalars."""
+        outer, self._lines = self._lines, []
+        try:
+            arguments = [self._new_value((), element) for element in elements]
+            result = body(*arguments)
+            header = ", ".join(f"{argument.name}: {argument.type}" for argument in arguments)
+            return "\n".join([f"{{ ^bb0({header}):", *self._lines, f"{terminator} {result.name} : {result.type} }}"])
+        finally:
+            self._lines = outer
+
+    def text(self, results: Sequence[Value]) -> str:
+        types = ", ".join(result.type for result in results)
+        header = f"func.func @main({', '.join(self._inputs + self._weights)}) -> ({types})"
+        end = f"return {', '.join(result.name for result in results)} : {types}" if results else "return"
+        return "\n  ".join([f"{header} attributes {{luminal.simplify}} {{", *self._lines, end]) + "\n}\n"
+
+    def _dense(self, shape: Sequence[int], element: Element, literal: str) -> Value:
+        return self.emit(shape, element, lambda result: f"luminal.constant dense<{literal}> : {result}")
+
+    def _new_value(self, extents: Sequence[int], element: Element) -> Value:
+        shape: Shape = tuple(map(int, extents))
+        if any(extent < 0 for extent in shape):
+            raise ValueError(f"the shape {shape} has a negative extent")
+        if len(shape) > MAX_RANK:
+            raise Unsupported(f"it needs a tensor of rank {len(shape)}, and the limit is {MAX_RANK}")
+        if math.prod(max(extent, 1) for extent in shape) > MAX_ELEMENTS:
+            raise Unsupported(f"it needs a tensor of shape {shape}, and the limit is 2^40 elements")
+        self._values += 1
+        return Value(self, f"%{self._values}", shape, element)
