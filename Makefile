@@ -47,7 +47,7 @@ docs: build
 
 format:
 	@$(INSTALL) lint
-	@clang-format-22 -i $(CXX_FILES)
+	@clang-format-22 -i $(CXX_FILES) utils/*.cpp
 	"$(PYTHON)" -m ruff check --select I --fix --quiet
 	"$(PYTHON)" -m ruff format --quiet
 
@@ -55,7 +55,7 @@ lint: $(LINTERS)
 
 lint-clang-format:
 	@$(INSTALL) lint
-	@clang-format-22 --dry-run --Werror $(CXX_FILES)
+	@clang-format-22 --dry-run --Werror $(CXX_FILES) utils/*.cpp
 
 # clang-tidy reads the generated and the precompiled headers of a build.
 lint-clang-tidy: test-tools build

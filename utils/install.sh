@@ -144,7 +144,7 @@ for group in "$@"; do
     # To link and run programs for AArch64.
     system+=(qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross)
     ;;
-  lint) system+=(clang-format-22 clang-tidy-22 python3-venv) python+=(lint) ;;
+  lint) system+=(clang-format-22 clang-tidy-22 libclang-22-dev python3-venv) python+=(lint) ;;
   # torch.compile builds its kernels with g++, against Python's headers.
   peers) system+=(g++ python3-dev python3-venv) python+=(test peers) ;;
   *) fail "unknown group '$group'; the groups are build, test, lint and peers" ;;
