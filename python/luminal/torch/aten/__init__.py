@@ -1,0 +1,25 @@
+"""From PyTorch's functional ATen graphs to `luminal.graph`."""
+
+# Importing a family registers its lowerings.
+from luminal.torch.aten import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    creation,
+    functions,
+    indexing,
+    joining,
+    logic,
+    normalization,
+    ordering,
+    pooling,
+    products,
+    recurrent,
+    reductions,
+    views,
+)
+from luminal.torch.aten.decomposing import decompositions
+from luminal.torch.aten.elements import to_element
+from luminal.torch.aten.lowering import lower, why_unsupported
+
+__all__ = ["decompositions", "lower", "to_element", "why_unsupported"]

@@ -1,0 +1,70 @@
+"""Matrix products and convolutions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from luminal import graph as g
+from luminal.graph import Scalar, Value
+from luminal.torch.aten.arithmetic import scaled
+from luminal.torch.aten.registry import Call, lowers, per_axis
+
+
+def linear(x: Value, weight: Value, bias: Value | None) -> Value:
+    product = g.matmul(x, weight.permute([1, 0]))
+    return product if bias is None else product + bias
+
+
+@lowers("mm bmm mv dot vdot _int_mm mm.dtype bmm.dtype")
+def mm(call: Call, a: Value, b: Value, out_dtype: Any = None) -> Value:
+    if a.element is not b.element:
+        raise g.Unsupported(f"it multiplies {a.element.numpy_name} by {b.element.numpy_name}")
+    return g.matmul(a.cast(call.element), b.cast(call.element))
+
+
+def _accumulated(call: Call, x: Value, product: Value, beta: Scalar, alpha: Scalar) -> Value:
+    """With a `beta` of 0, not even a NaN of `x` counts."""
+    product = scaled(product, alpha)
+    return product + scaled(call.operand(x), beta) if beta != 0 else product
+
+
+@lowers("addmm baddbmm addmv")
+def addmm(call: Call, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
+    return _accumulated(call, x, mm(call, a, b).widened(), beta, alpha)
+
+
+@lowers("addbmm")
+def addbmm(call: Call, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
+    return _accumulated(call, x, g.reduce_sum(mm(call, a, b).widened(), 0), beta, alpha)
+
+
+@lowers("convolution _convolution")
+def convolution(
+    call: Call,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+    *_: bool,
+) -> Value:
+    count = weight.rank - 2
+    strides, dilations, pads = (per_axis(numbers, count) for numbers in (stride, dilation, padding))
+    if transposed:
+        crops = [(pad, pad - extra) for pad, extra in zip(pads, per_axis(output_padding, count), strict=True)]
+        result = g.transposed_convolution(x, weight, strides, dilations, crops, groups)
+    else:
+        result = g.convolution(x, weight, strides, dilations, [(pad, pad) for pad in pads], groups)
+    return result if bias is None else result + bias.cast(result.element).reshape((-1,) + (1,) * count)
+
+
+@lowers("im2col")
+def im2col(
+    call: Call, x: Value, size: Sequence[int], dilation: Sequence[int], padding: Sequence[int], stride: Sequence[int]
+) -> Value:
+    sizes, strides, dilations, pads = (per_axis(numbers, 2) for numbers in (size, stride, dilation, padding))
+    patches = g.windows(x, sizes, strides, dilations, [(pad, pad) for pad in pads])
+    return patches.permute([*range(x.rank - 2), -2, -1, -4, -3]).reshape(call.shape)
