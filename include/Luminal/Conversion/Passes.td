@@ -6,7 +6,8 @@ def ConvertLinalgToLuminal : Pass<"convert-linalg-to-luminal", "::mlir::ModuleOp
     Rewrites each public function as one block of `luminal` ops on static
     tensors. Calls are inlined, loops with a known number of steps are unrolled,
     and branches become selections. Private functions and globals are removed.
-    A function that holds only `luminal` ops is left as it is.
+    A function that holds only `luminal` ops is left as it is, unless it has the
+    attribute `luminal.simplify`.
 
     A product of matrices or a convolution becomes views, `mul` and
     `sum_reduce`. Each scalar op of a loop nest runs over only the loops that it

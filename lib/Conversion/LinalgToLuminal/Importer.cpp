@@ -143,19 +143,14 @@ Results Importer::dispatch(Operation *op) {
     return importTensor(*this, op);
   if (isLinalgOp(op))
     return importLinalg(*this, op);
-  bool isNative = isa_and_present<LuminalDialect>(op->getDialect());
-  if (!isNative && !isStableHloOp(op) && !isTmTensorOp(op))
+  if (isa_and_present<LuminalDialect>(op->getDialect()))
+    return importNative(*this, op);
+  if (!isStableHloOp(op) && !isTmTensorOp(op))
     return importControlFlow(*this, op);
   if (loops)
     return refuse(op) << "it is inside the body of a loop nest";
-  if (!isNative)
-    return isStableHloOp(op) ? importStableHlo(*this, op)
-                             : importTmTensor(*this, op);
-  if (op->getNumRegions() > 0 ||
-      !llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
-    return refuseUnknown(op);
-  Operation *copy = builder.clone(op, getAll(op->getOperands()));
-  return llvm::map_to_vector<2>(copy->getResults(), Array::of);
+  return isStableHloOp(op) ? importStableHlo(*this, op)
+                           : importTmTensor(*this, op);
 }
 
 LogicalResult Importer::countStep(Operation *op) {

@@ -116,6 +116,7 @@ Results importTensor(Importer &importer, Operation *op);
 Results importLinalg(Importer &importer, Operation *op);
 Results importStableHlo(Importer &importer, Operation *op);
 Results importTmTensor(Importer &importer, Operation *op);
+Results importNative(Importer &importer, Operation *op);
 Results importControlFlow(Importer &importer, Operation *op);
 
 } // namespace mlir::luminal::importing

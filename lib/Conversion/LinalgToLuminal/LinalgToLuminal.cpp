@@ -29,6 +29,9 @@ using namespace mlir;
 using namespace mlir::luminal;
 using namespace mlir::luminal::importing;
 
+/// On a function of `luminal` ops, asks for it to be converted like any other.
+constexpr StringLiteral kSimplifyAttr = "luminal.simplify";
+
 static OpPassManager tosaPipeline() {
   OpPassManager passes(ModuleOp::getOperationName());
   passes.addNestedPass<func::FuncOp>(createTosaToSCFPass());
@@ -129,6 +132,7 @@ void Converted::install() {
   function.setFunctionType(builder.getFunctionType(
       body->getArgumentTypes(), body->back().getOperandTypes()));
   function.setAllArgAttrs(attributes);
+  function->removeAttr(kSimplifyAttr);
   function.eraseBody();
   function.getBody().push_back(body.release());
 }
@@ -145,7 +149,7 @@ static FailureOr<Converted> convert(func::FuncOp function, SymbolTable &symbols,
       return failure();
     arguments.push_back(Array::of(body.addArgument(*type, argument.getLoc())));
   }
-  if (holdsOnlyLuminalOps(function) &&
+  if (holdsOnlyLuminalOps(function) && !function->hasAttr(kSimplifyAttr) &&
       llvm::equal(body.getArgumentTypes(), function.getArgumentTypes()))
     return Converted{function};
 
