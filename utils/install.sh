@@ -140,7 +140,7 @@ for group in "$@"; do
       system+=(clang-22 lld-22 llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools)
     ;;
   test)
-    system+=(libgtest-dev libgmock-dev python3-venv) python+=(test)
+    system+=(libgtest-dev libgmock-dev python3-dev python3-venv) python+=(test)
     # To link and run programs for AArch64.
     system+=(qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross)
     ;;

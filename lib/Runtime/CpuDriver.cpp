@@ -187,7 +187,7 @@ private:
 class CpuDevice : public Device {
 public:
   explicit CpuDevice(int64_t threads)
-      : pool(std::make_shared<ThreadPool>(threads)) {}
+      : pool(ThreadPool::share(threads, os::usableCpus())) {}
 
   Result<std::shared_ptr<Buffer>> allocate(const TensorType &type) override {
     Result<Tensor> tensor = Tensor::allocate(type);

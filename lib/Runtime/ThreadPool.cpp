@@ -4,11 +4,13 @@
 
 #include "ThreadPool.h"
 
+#include "HostThreads.h"
 #include "Luminal/Runtime/OS.h"
 
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <map>
 #include <thread>
 
 #include <pthread.h>
@@ -87,14 +89,7 @@ private:
 
 class ThreadPool::Team {
 public:
-  explicit Team(int64_t threads) : members(threads) {
-    // The others take the share of a thread that cannot be started.
-    for (Member &member : std::span(members).subspan(1)) {
-      member.team = this;
-      member.started =
-          pthread_create(&member.thread, nullptr, &Team::start, &member) == 0;
-    }
-  }
+  explicit Team(int64_t threads) : members(threads) {}
 
   ~Team() {
     stopping = true;
@@ -108,29 +103,18 @@ public:
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex); }
 
   void run(Job &job, std::span<double> seconds) {
-    DefaultFloatMode mode;
-    int64_t base = done;
-    bool alone = members.size() == 1 ||
-                 std::ranges::none_of(job.steps, &Step::isParallel);
-    if (!alone) {
-      job.base = base;
+    auto size = static_cast<int64_t>(members.size());
+    if (size == 1 || std::ranges::none_of(job.steps, &Step::isParallel)) {
+      conduct(job, seconds, /*alone=*/true);
+    } else if (const HostThreads *host = HostThreads::find(size)) {
+      runOnHost(*host, job, seconds);
+    } else {
+      startMembers();
+      job.base = done.load();
       current = &job;
       ++runs;
       newRun.notify();
-    }
-    Clock::time_point last =
-        seconds.empty() ? Clock::time_point() : Clock::now();
-    for (size_t i = 0; i < job.steps.size(); ++i) {
-      const Step &step = job.steps[i];
-      if (alone || !step.isParallel())
-        step.function(step.operands, job.scratch, 0, step.tasks);
-      else
-        lead(job, step, base + step.first);
-      if (!seconds.empty()) {
-        Clock::time_point now = Clock::now();
-        seconds[i] = std::chrono::duration<double>(now - last).count();
-        last = now;
-      }
+      conduct(job, seconds, /*alone=*/false);
     }
   }
 
@@ -151,6 +135,54 @@ private:
     pthread_t thread = {};
     bool started = false;
   };
+
+  /// The others take the share of a thread that cannot be started.
+  void startMembers() {
+    if (std::exchange(hasStarted, true))
+      return;
+    for (Member &member : std::span(members).subspan(1)) {
+      member.team = this;
+      member.started =
+          pthread_create(&member.thread, nullptr, &Team::start, &member) == 0;
+    }
+  }
+
+  void runOnHost(const HostThreads &host, Job &job, std::span<double> seconds) {
+    // A member that woke late would use the same scratch memory as its double.
+    if (current)
+      forgetJobs();
+    job.base = done.load();
+    auto body = [&] {
+      if (int self = host.threadNumber()) {
+        DefaultFloatMode mode;
+        help(job, self);
+      } else {
+        conduct(job, seconds, /*alone=*/false);
+      }
+    };
+    host.parallel([](void *call) { (*static_cast<decltype(body) *>(call))(); },
+                  &body, members.size(), 0);
+  }
+
+  /// Thread 0's part in a run.
+  void conduct(const Job &job, std::span<double> seconds, bool alone) {
+    DefaultFloatMode mode;
+    int64_t base = job.base;
+    Clock::time_point last =
+        seconds.empty() ? Clock::time_point() : Clock::now();
+    for (size_t i = 0; i < job.steps.size(); ++i) {
+      const Step &step = job.steps[i];
+      if (alone || !step.isParallel())
+        step.function(step.operands, job.scratch, 0, step.tasks);
+      else
+        lead(job, step, base + step.first);
+      if (!seconds.empty()) {
+        Clock::time_point now = Clock::now();
+        seconds[i] = std::chrono::duration<double>(now - last).count();
+        last = now;
+      }
+    }
+  }
 
   static void *start(void *argument) {
     auto *member = static_cast<Member *>(argument);
@@ -231,6 +263,7 @@ private:
 
   const uint32_t forks = os::forkCount();
   std::vector<Member> members;
+  bool hasStarted = false;
   alignas(kApart) std::mutex mutex;
   alignas(kApart) std::atomic<const Job *> current = nullptr;
   std::atomic<uint64_t> runs = 0;
@@ -242,6 +275,24 @@ private:
 
 ThreadPool::ThreadPool(int64_t threads)
     : threads(threads), team(new Team(threads)) {}
+
+std::shared_ptr<ThreadPool> ThreadPool::share(int64_t threads, int64_t cpus) {
+  if (threads == 1)
+    return std::make_shared<ThreadPool>(1);
+  static std::mutex mutex;
+  [[maybe_unused]] static const int registered = pthread_atfork(
+      [] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  static std::map<int64_t, std::vector<std::weak_ptr<ThreadPool>>> bySize;
+  std::scoped_lock lock(mutex);
+  std::vector<std::weak_ptr<ThreadPool>> &pools = bySize[threads];
+  pools.resize(std::max<int64_t>(cpus / threads, 1));
+  std::weak_ptr<ThreadPool> &leastUsed = *std::ranges::min_element(
+      pools, {}, [](const auto &pool) { return pool.use_count(); });
+  std::shared_ptr<ThreadPool> pool = leastUsed.lock();
+  if (!pool)
+    leastUsed = pool = std::make_shared<ThreadPool>(threads);
+  return pool;
+}
 
 ThreadPool::~ThreadPool() {
   if (team.load()->isInThisProcess())

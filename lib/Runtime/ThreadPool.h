@@ -41,6 +41,9 @@ struct Job {
 class ThreadPool {
 public:
   explicit ThreadPool(int64_t threads);
+  /// The process has as many pools of each size as fit on its `cpus`, and gives
+  /// the least used. One thread is the caller's own, so nobody waits for it.
+  static std::shared_ptr<ThreadPool> share(int64_t threads, int64_t cpus);
   ThreadPool(const ThreadPool &) = delete;
   ThreadPool &operator=(const ThreadPool &) = delete;
   ~ThreadPool();

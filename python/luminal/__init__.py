@@ -1,1 +1,80 @@
-"""Luminal searches for fast tensor kernels."""
+"""Luminal searches for fast tensor kernels. PyTorch, JAX and ONNX are imported only when they are used."""
+
+import functools
+import importlib
+import os
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, overload
+
+from luminal._native import Array, Error, list_devices, list_rules
+from luminal._native import version as __version__
+from luminal.program import Program, StrPath, TensorSpec, compile_file, compile_text
+
+if TYPE_CHECKING:
+    from luminal.jax_jit import Function
+
+__all__ = [
+    "Array",
+    "Error",
+    "Program",
+    "TensorSpec",
+    "__version__",
+    "compile",
+    "export",
+    "jit",
+    "list_devices",
+    "list_rules",
+]
+
+
+def compile(source: StrPath | bytes, **options: Any) -> Any:
+    """Compiles an ONNX or MLIR file, or MLIR itself, to a callable on NumPy arrays or DLPack tensors.
+
+    A string with a `{` is MLIR unless a file has that name. The options are those of `luminal-runner`.
+    """
+    if not isinstance(source, str | bytes | os.PathLike):
+        raise Error(f"the source should be a path or MLIR, not a {type(source).__name__}")
+    if isinstance(source, bytes) or (isinstance(source, str) and "{" in source and not os.path.exists(source)):  # noqa: PTH110
+        return compile_text(source, **options)
+    if os.fspath(source).lower().endswith(".onnx"):
+        return _frontend("onnx", "onnx").compile(source, **options)
+    return compile_file(source, **options)
+
+
+def export(model: Any, example_inputs: Any, path: StrPath, **options: Any) -> Any:
+    """Compiles a PyTorch model for inputs like these, and writes a file that `load` and the C runtime read."""
+    return _frontend("torch", "torch").export(model, example_inputs, path, **options)
+
+
+@overload
+def jit(function: Callable[..., Any], /, **options: Any) -> "Function": ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], "Function"]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Iterable[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    **options: Any,
+) -> Any:
+    """Stands in for `jax.jit`, also as a decorator with or without arguments."""
+    if function is None:
+        return functools.partial(jit, static_argnums=static_argnums, static_argnames=static_argnames, **options)
+    return _frontend("jax_jit", "jax").Function(function, static_argnums, static_argnames, options)
+
+
+def _frontend(module: str, package: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"luminal.{module}")
+    except ModuleNotFoundError as error:
+        if error.name != package:
+            raise
+        raise Error(f"this needs the package {package}, which is not installed") from error
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("onnx", "torch"):
+        return importlib.import_module(f"luminal.{name}")
+    raise AttributeError(f"module 'luminal' has no attribute {name!r}")

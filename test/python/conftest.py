@@ -11,6 +11,8 @@ import with_vulkan
 from tools import BUILD, SIMULATOR
 
 os.environ.update(with_vulkan.environment(Path(sys.prefix) / "vulkan", os.environ))
+# For the interpreters that tests start.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ add_executable(luminal-bundled EXCLUDE_FROM_ALL luminal-bundled.cpp
 target_include_directories(luminal-bundled SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
 # As files, since their targets would bring the shared MLIR and LLVM.
-set(layers Pipelines Search Target Conversion Transforms LoopNest EGraph Dialect Runtime)
+set(layers Session Pipelines Search Target Conversion Transforms LoopNest EGraph Dialect Runtime)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:Luminal\\0>" OUTPUT_VARIABLE archives)
 add_dependencies(luminal-bundled luminal-runner)
 set_target_properties(luminal-bundled PROPERTIES LINK_DEPENDS "${archives}")

@@ -1,3 +1,3 @@
-luminal_tool(luminal-runner LuminalPipelines)
+luminal_tool(luminal-runner LuminalSession)
 # Plugins take Luminal's symbols from the tool that loads them.
 set_target_properties(luminal-runner PROPERTIES ENABLE_EXPORTS ON)

@@ -1,52 +1,15 @@
 #include "Signature.h"
 
-#include "Errors.h"
 #include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Runtime/TensorFiles.h"
-#include "Luminal/Transforms/Stages.h"
-#include "Values.h"
+#include "Luminal/Session/Errors.h"
+#include "Luminal/Session/Files.h"
+#include "Luminal/Session/Values.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 
-namespace mlir::luminal::runner {
+namespace mlir::luminal::session {
 
 using runtime::Tensor;
-
-/// The names that an argument goes by, the most deliberate first.
-static SmallVector<StringRef> namesOf(func::FuncOp function,
-                                      unsigned position) {
-  SmallVector<StringRef> names;
-  for (StringRef key : {StringRef(kParameterAttr), StringRef("luminal.name"),
-                        StringRef("jax.arg_info")})
-    if (auto name = function.getArgAttrOfType<StringAttr>(position, key))
-      names.push_back(name);
-  if (auto loc = dyn_cast<NameLoc>(function.getArgument(position).getLoc()))
-    names.push_back(loc.getName());
-  return names;
-}
-
-static std::string describeArgument(func::FuncOp function, unsigned position) {
-  SmallVector<StringRef> names = namesOf(function, position);
-  return "argument " + std::to_string(position) +
-         (names.empty() ? "" : " ('" + names.front().str() + "')") + " of @" +
-         function.getName().str();
-}
-
-static LogicalResult checkTypes(func::FuncOp function) {
-  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
-                                            function.getResultTypes())) {
-    std::optional<runtime::TensorType> tensor = tryRuntimeType(type);
-    if (!tensor)
-      return function.emitError("the signature may hold only static tensors of "
-                                "numbers, not ")
-             << type;
-    if (!tensor->isValid())
-      return function.emitError()
-             << type << " is beyond the limit of 2^62 bytes";
-  }
-  return success();
-}
 
 LogicalResult Signature::bindParameters(func::FuncOp function) {
   if (failed(checkTypes(function)))
@@ -59,36 +22,11 @@ LogicalResult Signature::bindParameters(func::FuncOp function) {
   if (failed(file))
     return failure();
 
-  SmallVector<DictionaryAttr> attributes;
-  function.getAllArgAttrs(attributes);
-  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes())) {
-    SmallVector<StringRef> names = namesOf(function, i);
-    bool isRequired =
-        !!function.getArgAttrOfType<StringAttr>(i, kParameterAttr);
-    if (isRequired)
-      names.truncate(1);
-    const auto *name = llvm::find_if(
-        names, [&](std::string_view key) { return file->contains(key); });
-    if (name == names.end() && isRequired)
-      return fail("'" + options.parameters + "' has no tensor for " +
-                  describeArgument(function, i));
-    if (name == names.end())
-      continue;
-    const Tensor &tensor = file->at(name->str());
-    if (tensor.type() != toRuntimeType(type))
-      return fail("the tensor in '" + options.parameters + "' for " +
-                  describeArgument(function, i) + " is " +
-                  tensor.type().toString() + ", and should be " +
-                  toRuntimeType(type).toString());
-    arguments[i] = tensor;
-    NamedAttrList list(attributes[i]);
-    list.set(kParameterAttr, StringAttr::get(function.getContext(), *name));
-    attributes[i] = list.getDictionary(function.getContext());
-  }
-  if (llvm::none_of(arguments, [](auto &value) { return value.has_value(); }))
-    return fail("no argument of @" + function.getName() +
-                " has the name of a tensor in '" + options.parameters + "'");
-  function.setAllArgAttrs(attributes);
+  FailureOr<Arguments> bound =
+      session::bindParameters(function, *file, "'" + options.parameters + "'");
+  if (failed(bound))
+    return failure();
+  arguments = std::move(*bound);
   return success();
 }
 
@@ -129,16 +67,6 @@ LogicalResult Signature::readInputs(func::FuncOp function) {
                   value.error().message);
     arguments[position] = *value;
   }
-  return success();
-}
-
-LogicalResult checkDestination(StringRef path) {
-  StringRef folder = llvm::sys::path::parent_path(path);
-  if (llvm::sys::fs::is_directory(path))
-    return fail("cannot write '" + path + "': it is a folder");
-  if (!folder.empty() && !llvm::sys::fs::is_directory(folder))
-    return fail("cannot write '" + path + "': there is no folder '" + folder +
-                "'");
   return success();
 }
 
@@ -213,4 +141,4 @@ LogicalResult Signature::compareResults(ArrayRef<Tensor> results) const {
   return outcome;
 }
 
-} // namespace mlir::luminal::runner
+} // namespace mlir::luminal::session

@@ -3,11 +3,11 @@
 #ifndef LUMINAL_RUNNER_SIGNATURE_H
 #define LUMINAL_RUNNER_SIGNATURE_H
 
-#include "Luminal/Runtime/Tensor.h"
-#include "Options.h"
+#include "Luminal/Session/Arguments.h"
+#include "Luminal/Session/Options.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-namespace mlir::luminal::runner {
+namespace mlir::luminal::session {
 
 class Signature {
 public:
@@ -32,14 +32,11 @@ private:
   LogicalResult checkOutputs(func::FuncOp function) const;
 
   const Options &options;
-  std::vector<std::optional<runtime::Tensor>> arguments;
+  Arguments arguments;
   std::vector<runtime::Tensor> expected;
   bool isRandom = false;
 };
 
-/// Fails if no file can be at `path`, which is worth knowing before a search.
-LogicalResult checkDestination(StringRef path);
-
-} // namespace mlir::luminal::runner
+} // namespace mlir::luminal::session
 
 #endif

@@ -1,15 +1,13 @@
 // Compiles a tensor program and runs it. See docs/runner.md.
 
-#include "Errors.h"
+#include "Luminal/Session/Compilation.h"
+#include "Luminal/Session/Errors.h"
 #include "Runner.h"
 #include "llvm/Support/raw_ostream.h"
 #include "llvm/Support/thread.h"
 
 using namespace mlir;
-using namespace mlir::luminal::runner;
-
-/// MLIR recurses over expressions and attributes, however long they are.
-static constexpr unsigned kStackBytes = 256 << 20;
+using namespace mlir::luminal::session;
 
 int main(int argc, char **argv) {
   installFatalErrorHandlers();

@@ -53,6 +53,16 @@ def StableHlo_ReduceOp : StableHlo_Op<"reduce"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+// It is left if it names an algorithm, whose fields are those of StableHLO.
+def StableHlo_DotGeneralOp : StableHlo_Op<"dot_general"> {
+  let arguments = (ins AnyStaticShapeTensor:$lhs, AnyStaticShapeTensor:$rhs,
+      DenseI64ArrayAttr:$lhs_batching, DenseI64ArrayAttr:$rhs_batching,
+      DenseI64ArrayAttr:$lhs_contracting, DenseI64ArrayAttr:$rhs_contracting,
+      DictionaryAttr:$algorithm);
+  let results = (outs AnyStaticShapeTensor:$output);
+  let hasCustomAssemblyFormat = 1;
+}
+
 def StableHlo_ScatterOp : StableHlo_Op<"scatter"> {
   let arguments = (ins AnyStaticShapeTensor:$dest,
       StaticShapeTensorOf<[AnyInteger]>:$indices, AnyStaticShapeTensor:$updates,

@@ -20,7 +20,7 @@ using namespace mlir::luminal;
 // Unknown ops parse, so that the importer can refuse them by name.
 void stablehlo::StableHloDialect::initialize() {
   addAttributes<ScatterDimsAttr>();
-  addOperations<BarrierOp, CaseOp, ReduceOp, ReturnOp, ScatterOp,
+  addOperations<BarrierOp, CaseOp, DotGeneralOp, ReduceOp, ReturnOp, ScatterOp,
                 SelectAndScatterOp, SortOp, WhileOp>();
   allowUnknownOperations();
 }
@@ -131,4 +131,67 @@ ParseResult stablehlo::ReduceOp::parse(OpAsmParser &parser,
   return failure(parser.resolveOperands(operands, type.getInputs(),
                                         parser.getNameLoc(), state.operands) ||
                  parser.parseRegion(*state.addRegion(), arguments));
+}
+
+void stablehlo::DotGeneralOp::print(OpAsmPrinter &printer) {
+  printGeneric(printer, *this);
+}
+
+/// `%a, %b, batching_dims = [...] x [...], contracting_dims = [...] x [...],
+/// precision = [...], algorithm = <name = value, ...> : type`
+ParseResult stablehlo::DotGeneralOp::parse(OpAsmParser &parser,
+                                           OperationState &state) {
+  if (OptionalParseResult done = parseGeneric(parser, state); done.has_value())
+    return *done;
+  DenseI64ArrayAttr none = parser.getBuilder().getDenseI64ArrayAttr({});
+  std::array<DenseI64ArrayAttr, 2> batching = {none, none},
+                                   contracting = batching;
+  NamedAttrList algorithm;
+  auto parseSides = [&](std::array<DenseI64ArrayAttr, 2> &sides) {
+    return failure(parser.parseCustomAttributeWithFallback(sides[0]) ||
+                   parser.parseKeyword("x") ||
+                   parser.parseCustomAttributeWithFallback(sides[1]));
+  };
+  auto parseField = [&] {
+    StringRef name;
+    Attribute value;
+    if (parser.parseKeyword(&name) || parser.parseEqual() ||
+        parser.parseAttribute(value))
+      return failure();
+    algorithm.set(name, value);
+    return success();
+  };
+  auto parseClause = [&]() -> ParseResult {
+    StringRef name;
+    if (parser.parseKeyword(&name) || parser.parseEqual())
+      return failure();
+    if (name == "batching_dims" || name == "contracting_dims")
+      return parseSides(name == "batching_dims" ? batching : contracting);
+    if (name == "precision")
+      return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return parser.parseKeyword(&name);
+      });
+    if (name == "algorithm")
+      return parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater,
+                                            parseField);
+    return parser.emitError(parser.getCurrentLocation(), "unknown clause ")
+           << name;
+  };
+  Operands operands(2);
+  FunctionType type;
+  if (parser.parseOperand(operands[0]) || parser.parseComma() ||
+      parser.parseOperand(operands[1]) || parser.parseComma() ||
+      parser.parseCommaSeparatedList(parseClause) ||
+      parser.parseOptionalAttrDict(state.attributes) ||
+      parser.parseColonType(type))
+    return failure();
+  state.addAttribute(getLhsBatchingAttrName(state.name), batching[0]);
+  state.addAttribute(getRhsBatchingAttrName(state.name), batching[1]);
+  state.addAttribute(getLhsContractingAttrName(state.name), contracting[0]);
+  state.addAttribute(getRhsContractingAttrName(state.name), contracting[1]);
+  state.addAttribute(getAlgorithmAttrName(state.name),
+                     algorithm.getDictionary(parser.getContext()));
+  state.addTypes(type.getResults());
+  return parser.resolveOperands(operands, type.getInputs(), parser.getNameLoc(),
+                                state.operands);
 }

@@ -82,6 +82,98 @@ static bool distinct(Dims first, Dims second, int64_t rank) {
   return llvm::all_of(first, isNew) && llvm::all_of(second, isNew);
 }
 
+/// The float type in a field of a product's algorithm, if the dialect has it.
+static Type typeIn(DictionaryAttr algorithm, StringRef field) {
+  auto type = algorithm.getAs<TypeAttr>(field);
+  return type && isa<FloatType>(type.getValue())
+             ? convertElementType(type.getValue())
+             : Type();
+}
+
+/// Rounds the factors as the algorithm says, unless it splits them into parts,
+/// and brings them to the widest type that the product names.
+static void prepareFactors(ArrayBuilder &b, stablehlo::DotGeneralOp op,
+                           Arrays &factors) {
+  DictionaryAttr algorithm = op.getAlgorithm();
+  auto products = algorithm.getAs<IntegerAttr>("num_primitive_operations");
+  Type common = convertElementType(op.getType());
+  if (factors[0].isFloat() && isa<FloatType>(common)) {
+    for (Type type : {factors[0].element(), factors[1].element(),
+                      typeIn(algorithm, "accumulation_type")})
+      if (type && type != common &&
+          type.getIntOrFloatBitWidth() >= common.getIntOrFloatBitWidth())
+        common = type.isF64() ? type : Float32Type::get(op.getContext());
+  }
+  std::array<StringRef, 2> fields = {"lhs_precision_type",
+                                     "rhs_precision_type"};
+  for (auto [factor, field] : llvm::zip(factors, fields)) {
+    if (Type type = typeIn(algorithm, field);
+        type && products && products.getValue().isOne())
+      factor = b.convert(factor, type);
+    factor = b.convert(factor, common);
+  }
+}
+
+static Results convert(Importer &importer, stablehlo::DotGeneralOp op) {
+  ArrayBuilder &b = importer.builder;
+  Arrays factors = importer.getAll(op->getOperands());
+  std::array<Dims, 2> batch = {op.getLhsBatching(), op.getRhsBatching()};
+  std::array<Dims, 2> summed = {op.getLhsContracting(), op.getRhsContracting()};
+  auto mismatch = [&]() -> Results {
+    return refuse(op) << "its dimensions do not fit its operands' shapes";
+  };
+  if (batch[0].size() != batch[1].size() ||
+      summed[0].size() != summed[1].size() ||
+      !distinct(batch[0], summed[0], factors[0].rank()) ||
+      !distinct(batch[1], summed[1], factors[1].rank()))
+    return mismatch();
+
+  // The loops are the batch, each side's own dimensions, and the summed ones.
+  SmallVector<int64_t> shape;
+  std::array<SmallVector<size_t>, 2> loops;
+  for (int side : {0, 1})
+    loops[side].resize(factors[side].rank());
+  auto pairUp = [&](const std::array<Dims, 2> &dims) {
+    return llvm::all_of(llvm::zip(dims[0], dims[1]), [&](auto pair) {
+      auto [left, right] = pair;
+      loops[0][left] = loops[1][right] = shape.size();
+      return shape.emplace_back(factors[0].shape()[left]) ==
+             factors[1].shape()[right];
+    });
+  };
+  if (!pairUp(batch))
+    return mismatch();
+  for (int side : {0, 1})
+    for (int64_t dim = 0; dim < factors[side].rank(); ++dim)
+      if (!llvm::is_contained(batch[side], dim) &&
+          !llvm::is_contained(summed[side], dim)) {
+        loops[side][dim] = shape.size();
+        shape.push_back(factors[side].shape()[dim]);
+      }
+  Dims result = op.getType().getShape();
+  if (result != Dims(shape) || !pairUp(summed))
+    return mismatch();
+  if (!isSupportedShape(shape))
+    return refuse(op) << "it needs more than 2^40 steps";
+  Type element = convertElementType(op.getType());
+  if (llvm::is_contained(shape, 0))
+    return Arrays{Array::zeros(result, element)};
+
+  prepareFactors(b, op, factors);
+  SmallVector<Index> at = positions(shape);
+  for (int side : {0, 1})
+    factors[side] = b.read(factors[side], shape,
+                           llvm::map_to_vector(loops[side], [&](size_t loop) {
+                             return at[loop];
+                           }));
+  Array sum = b.reduce(
+      Combiner::Add, b.mul(factors[0], factors[1]),
+      llvm::SmallBitVector(shape.size()).set(result.size(), shape.size()));
+  SmallVector<Index> kept = positions(result);
+  kept.resize(shape.size(), Index(0));
+  return Arrays{b.convert(b.read(sum, result, kept), element)};
+}
+
 static Results convert(Importer &importer, stablehlo::ScatterOp op) {
   ArrayBuilder &b = importer.builder;
   stablehlo::ScatterDimsAttr dims = op.getScatterDimensionNumbers();
@@ -212,9 +304,10 @@ bool importing::isStableHloOp(Operation *op) {
 
 Results importing::importStableHlo(Importer &importer, Operation *op) {
   return TypeSwitch<Operation *, Results>(op)
-      .Case<stablehlo::BarrierOp, stablehlo::CaseOp, stablehlo::ReduceOp,
-            stablehlo::ScatterOp, stablehlo::SelectAndScatterOp,
-            stablehlo::SortOp, stablehlo::WhileOp>(
+      .Case<stablehlo::BarrierOp, stablehlo::CaseOp, stablehlo::DotGeneralOp,
+            stablehlo::ReduceOp, stablehlo::ScatterOp,
+            stablehlo::SelectAndScatterOp, stablehlo::SortOp,
+            stablehlo::WhileOp>(
           [&](auto typed) { return convert(importer, typed); })
       .Default([](Operation *op) -> Results { return refuseUnknown(op); });
 }

@@ -2,6 +2,7 @@
 
 #include "../DriverSupport.h"
 #include "Graphs.h"
+#include "Luminal/Runtime/CudaMemory.h"
 
 namespace luminal::runtime::cuda {
 namespace {
@@ -202,6 +203,8 @@ public:
       modules.compileAhead(plan);
   }
 
+  const Connection &getConnection() const { return *connection; }
+
 private:
   Status runOnce(const Plan &plan, const Launch &launch,
                  std::span<const Allocation> constants) {
@@ -240,3 +243,28 @@ openDevice(const Result<Api> &api, std::string_view name, int64_t threads) {
 }
 
 } // namespace luminal::runtime::cuda
+
+namespace luminal::runtime {
+
+uint64_t cudaAddressOf(const Buffer &buffer) {
+  return *static_cast<const cuda::CudaBuffer &>(buffer).allocation;
+}
+
+Status waitForCudaStream(Device &device, CUstream_st *stream) {
+  const auto &connection =
+      static_cast<cuda::CudaDevice &>(device).getConnection();
+  return connection.call("wait for the stream",
+                         connection.api.cuStreamSynchronize, stream);
+}
+
+Result<Tensor> readCudaMemory(Device &device, CUstream_st *stream,
+                              uint64_t address, const TensorType &type) {
+  Result<Tensor> tensor = Tensor::allocate(type);
+  Status status = tensor ? waitForCudaStream(device, stream) : tensor.error();
+  if (status)
+    status = static_cast<cuda::CudaDevice &>(device).getConnection().read(
+        address, tensor->as<std::byte>());
+  return status ? tensor : status.error();
+}
+
+} // namespace luminal::runtime

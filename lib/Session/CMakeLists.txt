@@ -1,0 +1,1 @@
+luminal_library(LuminalSession LuminalPipelines)

@@ -1,0 +1,238 @@
+#include "Luminal/Session/Compilation.h"
+
+#include "HtmlReport.h"
+#include "Luminal/Conversion/LuminalToGpu.h"
+#include "Luminal/Conversion/LuminalToVector.h"
+#include "Luminal/Dialect/TargetKind.h"
+#include "Luminal/Runtime/Cuda.h"
+#include "Luminal/Runtime/OS.h"
+#include "Luminal/Runtime/Vulkan.h"
+#include "Luminal/Session/Errors.h"
+#include "Luminal/Session/Files.h"
+#include "Luminal/Session/GpuFiles.h"
+#include "Luminal/Target/MetalCode.h"
+#include "Luminal/Target/Placement.h"
+#include "Luminal/Transforms/BufferPlan.h"
+#include "Luminal/Transforms/RuleRegistry.h"
+#include "Luminal/Transforms/Stages.h"
+#include "mlir/IR/Verifier.h"
+
+namespace mlir::luminal::session {
+
+int64_t usableThreads(const Options &options) {
+  int64_t cpus = runtime::os::usableCpus();
+  return options.threads ? std::min(options.threads, cpus) : cpus;
+}
+
+static FailureOr<Placement> choosePlacement(const Options &options, bool runs) {
+  std::string device = options.usesReference() ? "" : options.device;
+  if (!device.empty() && device != "cpu" &&
+      !runtime::isVulkanDeviceName(device) &&
+      !runtime::isCudaDeviceName(device))
+    return fail("device '" + device + "' is not available: see " +
+                spell("--list-devices"));
+  FailureOr<Placement> placement = orFail(Placement::choose(
+      options.target, device, runs ? usableThreads(options) : options.threads));
+  if (failed(placement))
+    return failure();
+  Target &target = placement->target;
+  if (options.tf32)
+    if (llvm::Error error = allowTf32(target))
+      return fail(toString(std::move(error)));
+  if (options.emit == Emit::MSL && target.gpu && !canEmitSimdgroupMatrices())
+    target.gpu->matrices.clear();
+  if (runs)
+    if (llvm::Error error = checkRunsOn(target, placement->device))
+      return fail(toString(std::move(error)) +
+                  "; --emit compiles without running");
+  if (options.emit && failed(checkFormat(*options.emit, target)))
+    return failure();
+  return placement;
+}
+
+LogicalResult loadPlugins(const Options &options) {
+  LogicalResult outcome = success();
+  for (const std::string &path : options.plugins) {
+    failOnCrash("the plugin '" + path + "' crashed while it was loaded", [&] {
+      if (llvm::Error error = loadRulePlugin(path))
+        outcome = fail(toString(std::move(error)));
+    });
+  }
+  return outcome;
+}
+
+FailureOr<SearchOptions> configureSearch(const Options &options, bool runs) {
+  FailureOr<Placement> placement = choosePlacement(options, runs);
+  FailureOr<RuleSet> rules = orFail(RuleSet::without(options.disabledRules));
+  FailureOr<StrategyKind> strategy = orFail(parseStrategy(options.strategy));
+  if (failed(placement) || failed(rules) || failed(strategy) ||
+      failed(checkDestination(options.outputPath)) ||
+      failed(checkDestination(options.report)) ||
+      failed(checkDestination(options.htmlReport)))
+    return failure();
+  return SearchOptions{.target = placement->target,
+                       .device = placement->device,
+                       .rules = *rules,
+                       .budget = options.budget,
+                       .seed = options.seed,
+                       .cacheDir = options.cacheDir,
+                       .cacheOnly = options.cacheOnly,
+                       .strategy = *strategy,
+                       .usesPrior = !options.noPrior};
+}
+
+static std::vector<KernelOp> kernelsOf(ArrayRef<PlannedLaunch> launches) {
+  std::vector<KernelOp> kernels;
+  for (const PlannedLaunch &launch : launches)
+    kernels.push_back(launch.kernel);
+  return kernels;
+}
+
+/// The memory that a CPU's threads need for themselves. Fails if a kernel does
+/// not suit the target.
+static FailureOr<int64_t> countScratchBytes(ArrayRef<KernelOp> kernels,
+                                            const Target &target) {
+  int64_t bytes = 0;
+  if (target.gpu && !kernels.empty())
+    loadGpuKernelDialects(*KernelOp(kernels.front()).getContext());
+
+  for (KernelOp kernel : SetVector<KernelOp>(llvm::from_range, kernels)) {
+    OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+    if (target.gpu) {
+      if (failed(appendGpuKernel(*module, kernel, "kernel", target)))
+        return failure();
+      continue;
+    }
+    FailureOr<CpuKernel> lowered =
+        appendCpuKernel(*module, kernel, "kernel", target);
+    if (failed(lowered))
+      return failure();
+    int64_t users = lowered->tasks > lowered->grain ? target.cores : 1;
+    int64_t each =
+        llvm::alignToPowerOf2(lowered->scratchBytes, runtime::kAlignment);
+    bytes = std::max(bytes, users * each);
+  }
+  return bytes;
+}
+
+LogicalResult Compilation::openDevice() {
+  auto opened =
+      orFail(runtime::openDevice(search.device, usableThreads(options)));
+  if (failed(opened))
+    return failure();
+  device = std::move(*opened);
+  return success();
+}
+
+LogicalResult Compilation::read(std::optional<StringRef> contents) {
+  if (failed(source.load(options, contents)))
+    return failure();
+  title = "@" + source.getFunction().getName().str() + " of " +
+          (options.file == "-" ? "standard input" : options.file);
+  return success();
+}
+
+LogicalResult Compilation::schedule() {
+  Stopwatch scheduling;
+  search.partitions = source.prepareForPartition();
+  if (options.checkCandidates) {
+    if (std::exchange(search.partitions, false) &&
+        failed(partition(source.getModule())))
+      return failure();
+    FailureOr<int64_t> checked =
+        checkCandidates(source.getModule(), options.checkCandidates, search);
+    if (failed(checked))
+      return failure();
+    llvm::errs() << "checked " << countOf(*checked, "candidate")
+                 << " against the reference\n";
+  }
+  FailureOr<SearchStatistics> statistics =
+      scheduleModule(source.getModule(), search);
+  if (failed(statistics) || failed(verify(source.getModule())))
+    return failure();
+  report.search = *statistics;
+  report.compileSeconds += scheduling.seconds();
+  return success();
+}
+
+LogicalResult Compilation::describePlan() {
+  if (options.report.empty() && !options.describesKernels())
+    return success();
+  SymbolTableCollection symbols;
+  FailureOr<BufferPlan> plan = planBuffers(source.getFunction(), symbols);
+  if (failed(plan))
+    return failure();
+  std::vector<KernelOp> launched = kernelsOf(plan->launches);
+  FailureOr<int64_t> scratchBytes = countScratchBytes(launched, search.target);
+  if (failed(scratchBytes))
+    return failure();
+  report.kernels = std::ssize(launched);
+  report.arenaBytes = plan->arenaBytes + *scratchBytes;
+  if (options.describesKernels())
+    explanation =
+        Explanation(kernelsOf(plan->loadLaunches), launched, {}, search.target);
+  if (options.explain)
+    explanation->print(options.outputPath.empty() ? llvm::errs()
+                                                  : llvm::outs());
+  return success();
+}
+
+LogicalResult Compilation::generateCode(Compiler::Purpose purpose) {
+  Stopwatch generating;
+  std::unique_ptr<ObjectStore> store = openObjectStore(options.cacheDir);
+  FailureOr<Executable> compiled = Compiler(search.target, store.get(), purpose)
+                                       .compile(source.getFunction());
+  if (failed(compiled))
+    return failure();
+  executable = std::move(*compiled);
+  report.kernels = std::ssize(executable.launched);
+  report.compileSeconds += generating.seconds();
+  return success();
+}
+
+LogicalResult Compilation::loadProgram(ArrayRef<runtime::Tensor> parameters) {
+  Stopwatch loading;
+  auto loaded = orFail(device->load(executable.plan, parameters));
+  if (failed(loaded))
+    return failure();
+  program = std::move(*loaded);
+  report.arenaBytes = static_cast<int64_t>(program->arenaBytes());
+  report.compileSeconds += loading.seconds();
+  return success();
+}
+
+LogicalResult Compilation::explainMeasured(const runtime::Buffers &inputs,
+                                           const runtime::Buffers &results) {
+  std::vector<double> seconds(executable.launched.size());
+  std::vector<std::vector<double>> samples(seconds.size());
+  auto run = [&] {
+    LogicalResult outcome = orFail(program->run(inputs, results, seconds));
+    for (auto [list, time] : llvm::zip(samples, seconds))
+      list.push_back(time);
+    return outcome;
+  };
+  if (failed(timeRuns([&] { return timeOnHost(run); }, /*mostRuns=*/200)))
+    return failure();
+  llvm::transform(samples, seconds.begin(), median);
+  explanation.emplace(executable.launchedAtLoad, executable.launched, seconds,
+                      search.target);
+  return success();
+}
+
+FailureOr<double> Compilation::timeRun(const runtime::Buffers &inputs,
+                                       const runtime::Buffers &results) const {
+  if (auto *cuda = dynamic_cast<runtime::CudaProgram *>(program.get()))
+    return orFail(cuda->timeColdRun(inputs, results));
+  return timeOnHost([&] { return orFail(program->run(inputs, results)); });
+}
+
+LogicalResult Compilation::writeReport() const {
+  if (!options.htmlReport.empty() &&
+      failed(
+          writeText(options.htmlReport, toHtml(title, report, *explanation))))
+    return failure();
+  return options.report.empty() ? success()
+                                : writeText(options.report, report.toJson());
+}
+
+} // namespace mlir::luminal::session

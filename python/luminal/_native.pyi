@@ -1,0 +1,55 @@
+"""The compiled part of the package: python/native. Text that may be no UTF-8 is `bytes`."""
+
+from collections.abc import Sequence
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+version: str
+
+class Error(RuntimeError):
+    """A program cannot be compiled, loaded, saved or run."""
+
+@final
+class Array:
+    """A result, for any library's `from_dlpack`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    def numpy(self) -> NDArray[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
+class Program:
+    @property
+    def device(self) -> str: ...
+    @property
+    def inputs(self) -> list[tuple[tuple[int, ...], str, bytes]]: ...
+    @property
+    def results(self) -> list[tuple[tuple[int, ...], str, bytes]]: ...
+    @property
+    def parameters(self) -> list[tuple[tuple[int, ...], str, bytes]]: ...
+    @property
+    def metadata(self) -> dict[bytes, bytes]: ...
+    def run(self, inputs: Sequence[Any], results: Sequence[Any], stream: Any) -> None: ...
+    def call(self, inputs: Sequence[Any], as_numpy: bool) -> tuple[Any, ...]: ...
+    def set_parameters(self, parameters: dict[str, Any]) -> None: ...
+
+def compile(
+    path: bytes, text: bytes | None, parameters: dict[str, Any], options: Sequence[tuple[str, bytes]]
+) -> tuple[Program, list[bytes], bytes]:
+    """The program, the compiler's warnings, and what `explain` asks for."""
+
+def list_devices() -> dict[str, str]: ...
+def list_rules() -> dict[str, str]: ...
+def share_threads_with_openmp(library: bytes, /) -> bool: ...

@@ -1,0 +1,138 @@
+"""Compiled programs. Every frontend ends here."""
+
+import json
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from luminal import _native
+from luminal._native import Array, Error
+from luminal._threads import share_threads
+
+StrPath = str | os.PathLike[str]
+Parameters = Mapping[str, Any] | StrPath | None
+
+
+class TensorSpec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str  # as NumPy names it
+    name: str  # may be empty
+
+
+class Program:
+    """A function of fixed shapes on one device. Several threads may call it at once."""
+
+    def __init__(self, native: _native.Program) -> None:
+        self._native = native
+
+    @property
+    def device(self) -> str:
+        return self._native.device
+
+    @cached_property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        return _specs(self._native.inputs)
+
+    @cached_property
+    def results(self) -> tuple[TensorSpec, ...]:
+        return _specs(self._native.results)
+
+    @cached_property
+    def parameters(self) -> tuple[TensorSpec, ...]:
+        """What `set_parameters` can replace."""
+        return _specs(self._native.parameters)
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What the runner's `--report` writes."""
+        return dict(json.loads(self._native.metadata.get(b"report", b"{}")))
+
+    def __call__(self, *inputs: Any) -> tuple[NDArray[Any], ...]:
+        """Takes NumPy arrays or DLPack tensors, and gives new arrays on the host."""
+        return self._native.call(inputs, True)
+
+    def call_dlpack(self, *inputs: Any) -> tuple[Array, ...]:
+        """As a call, but for any library's `from_dlpack`. The results stay on the card if an input lies there."""
+        return self._native.call(inputs, False)
+
+    def run(self, inputs: Sequence[Any], results: Sequence[Any], stream: Any = None) -> None:
+        """Writes into `results`, which are contiguous and overlap no other tensor of the call.
+
+        If all tensors lie on a card, this puts the run on `stream` and does not wait for it. The default is the
+        current stream of the tensors' library, or else CUDA's default stream.
+        """
+        self._native.run(inputs, results, stream)
+
+    def set_parameters(self, parameters: Mapping[str, Any]) -> None:
+        """Replaces some or all weights without compiling. Call it also after changing one in place."""
+        self._native.set_parameters(dict(parameters))
+
+    def __repr__(self) -> str:
+        inputs, results = (
+            ", ".join(f"{spec.dtype}{list(spec.shape)}" for spec in specs) for specs in (self.inputs, self.results)
+        )
+        return f"<luminal.Program ({inputs}) -> ({results}) on {self.device}>"
+
+
+def compile_text(text: str | bytes, parameters: Parameters = None, **options: Any) -> Program:
+    """Compiles MLIR text or bytecode. `parameters` has weights by name, or is the path of a safetensors file."""
+    return _compile(b"<text>", text.encode() if isinstance(text, str) else text, parameters, options)
+
+
+def compile_file(path: StrPath, parameters: Parameters = None, **options: Any) -> Program:
+    """The same for a file."""
+    return _compile(_encode_path(path), None, parameters, options)
+
+
+def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: dict[str, Any]) -> Program:
+    if isinstance(parameters, str | os.PathLike):
+        options, parameters = {**options, "parameters": parameters}, None
+    elif parameters is not None and not isinstance(parameters, Mapping):
+        raise Error(f"parameters needs a mapping of tensors or a path, not a {type(parameters).__name__}")
+    share_threads()
+    native, remarks, explanation = _native.compile(path, text, dict(parameters or {}), _keywords(options))
+    for remark in remarks:
+        warnings.warn(_decode(remark), RuntimeWarning, stacklevel=3)
+    if explanation:
+        print(_decode(explanation), end="")
+    return Program(native)
+
+
+def _keywords(options: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+    """Each value as the runner's command line has it. `None` leaves the default."""
+    return [
+        (name, _word(name, value))
+        for name, given in options.items()
+        if given is not None
+        for value in (given if isinstance(given, list | tuple | set | frozenset) else [given])
+    ]
+
+
+def _word(name: str, value: Any) -> bytes:
+    if isinstance(value, bool):
+        return b"true" if value else b"false"
+    if isinstance(value, Real):
+        return str(value).encode()
+    if isinstance(value, str | os.PathLike):
+        return _encode_path(value)
+    raise Error(f"{name} needs a string, a path, a number or a bool, not a {type(value).__name__}")
+
+
+def _encode_path(path: StrPath) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise Error(f"{os.fspath(path)!r} holds a null character")
+    return encoded
+
+
+def _decode(text: bytes) -> str:
+    return text.decode(errors="backslashreplace")
+
+
+def _specs(specs: Sequence[tuple[tuple[int, ...], str, bytes]]) -> tuple[TensorSpec, ...]:
+    return tuple(TensorSpec(shape, dtype, _decode(name)) for shape, dtype, name in specs)

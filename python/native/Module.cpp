@@ -1,0 +1,64 @@
+// luminal._native. Its interface is python/luminal/_native.pyi.
+
+#include "Compile.h"
+#include "Luminal/Runtime/OpenMP.h"
+#include "Luminal/Transforms/Rules.h"
+#include "Program.h"
+
+#include <cstring>
+
+using namespace luminal::python;
+
+/// A message may quote any bytes of the user's.
+static void translate(const std::exception_ptr &thrown, void *type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Failure &failure) {
+    const char *text = failure.what();
+    nb::object message = nb::steal(PyUnicode_DecodeUTF8(
+        text, static_cast<Py_ssize_t>(std::strlen(text)), "backslashreplace"));
+    if (message)
+      PyErr_SetObject(static_cast<PyObject *>(type), message.ptr());
+  }
+}
+
+static nb::dict listDevices() {
+  std::vector<luminal::runtime::DeviceInfo> found;
+  {
+    nb::gil_scoped_release release;
+    found = luminal::runtime::listDevices();
+  }
+  nb::dict devices;
+  for (const auto &[name, description] : found)
+    devices[name.c_str()] = description.c_str();
+  return devices;
+}
+
+static nb::dict listRules() {
+  nb::dict rules;
+  for (const mlir::luminal::RuleInfo &rule : mlir::luminal::listRules())
+    rules[std::string(rule.name).c_str()] = std::string(rule.statement).c_str();
+  return rules;
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+NB_MODULE(_native, module) {
+  // Hosts such as Dynamo keep programs until the process ends.
+  nb::set_leak_warnings(false);
+  PyObject *error = PyErr_NewExceptionWithDoc(
+      "luminal.Error", "A program cannot be compiled, loaded, saved or run.",
+      PyExc_RuntimeError, nullptr);
+  if (!error)
+    throw nb::python_error();
+  module.attr("Error") = nb::handle(error);
+  nb::register_exception_translator(translate, error);
+  module.attr("version") = LUMINAL_VERSION;
+  module.def("list_devices", listDevices);
+  module.def("list_rules", listRules);
+  module.def("share_threads_with_openmp", [](const nb::bytes &library) {
+    return luminal::runtime::shareThreadsWithOpenMP(library.c_str());
+  });
+  bindArray(module);
+  bindProgram(module);
+  bindCompile(module);
+}
