@@ -3,11 +3,21 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 # Only the tests need GoogleTest, so the tools build without it.
 find_package(GTest CONFIG)
 if(GTest_FOUND)
+  # The drivers' suite is part of the unit tests, and a program for the authors of plugins.
+  add_library(LuminalConformance OBJECT EXCLUDE_FROM_ALL conformance/DriverTest.cpp
+              unit/Runtime/AddReversed.cpp)
+  target_include_directories(LuminalConformance PUBLIC unit)
+  target_link_libraries(LuminalConformance PUBLIC LuminalRuntime GTest::gmock)
+  add_executable(luminal-conformance EXCLUDE_FROM_ALL conformance/InstructionTest.cpp
+                 conformance/Main.cpp)
+  target_link_libraries(luminal-conformance PRIVATE LuminalConformance)
+
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
+  list(FILTER sources EXCLUDE REGEX /AddReversed.cpp$)
   add_executable(luminal-unit-tests EXCLUDE_FROM_ALL ${sources})
   luminal_use_mlir(luminal-unit-tests)
   target_include_directories(luminal-unit-tests PRIVATE unit)
-  target_link_libraries(luminal-unit-tests PRIVATE LuminalPipelines GTest::gmock)
+  target_link_libraries(luminal-unit-tests PRIVATE LuminalPipelines LuminalConformance)
   # The drivers' tests put a mock under the runtime's private classes.
   file(GLOB runtime_tests unit/Runtime/*.cpp)
   set_source_files_properties(${runtime_tests} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/lib)
@@ -38,8 +48,8 @@ add_dependencies(check-luminal LuminalMetalSimulator LuminalPtxSimulator)
 add_dependencies(check-luminal-full LuminalMetalSimulator luminal-machine-limits
                  luminal-random-schedule LuminalPtxSimulator)
 if(GTest_FOUND)
-  add_dependencies(check-luminal luminal-unit-tests)
-  add_dependencies(check-luminal-full luminal-unit-tests)
+  add_dependencies(check-luminal luminal-unit-tests luminal-conformance)
+  add_dependencies(check-luminal-full luminal-unit-tests luminal-conformance)
 endif()
 get_target_property(bundled luminal-bundled TYPE)
 if(bundled STREQUAL EXECUTABLE)

@@ -4,6 +4,7 @@
 #include "GpuTargets.h"
 #include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/Cuda.h"
+#include "Luminal/Runtime/Requirements.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 
@@ -162,9 +163,7 @@ llvm::Expected<Target> mlir::luminal::describeCudaCard(StringRef device) {
 }
 
 bool mlir::luminal::suitsCapability(const Target &target, int64_t capability) {
-  return StringRef(target.processor).ends_with("a")
-             ? capability == computeCapability(target)
-             : capability >= computeCapability(target);
+  return ::luminal::runtime::runsPtxFor(target.processor, capability);
 }
 
 int64_t mlir::luminal::computeCapability(const Target &target) {

@@ -1,7 +1,7 @@
 #include "GpuTargets.h"
 
 #include "Luminal/Runtime/OS.h"
-#include "Luminal/Runtime/Vulkan.h"
+#include "Luminal/Runtime/Requirements.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/xxhash.h"
@@ -123,21 +123,6 @@ static Target describeSimilar(const Facts &facts) {
   return target;
 }
 
-static std::vector<MatrixShape> listMatrices(const Facts &facts) {
-  std::vector<MatrixShape> shapes;
-  if (!facts.memoryModel || !facts.float16)
-    return shapes;
-  auto suits = [](uint32_t size) {
-    return size >= 8 && std::has_single_bit(size);
-  };
-  for (auto [m, n, k, operand, accumulator] : facts.matrices)
-    if (operand == runtime::ElementType::F16 &&
-        accumulator == runtime::ElementType::F32 && suits(m) && suits(n) &&
-        suits(k) && m * n >= facts.subgroupSize)
-      shapes.push_back({m, n, k});
-  return shapes;
-}
-
 static Target describePresent(const Facts &facts) {
   Target target = describeSimilar(facts);
   // The name is part of each cache key.
@@ -160,23 +145,18 @@ static Target describePresent(const Facts &facts) {
   gpu.bufferBytes =
       static_cast<int64_t>(std::min(facts.bufferBytes, facts.allocationBytes));
   gpu.buffers = count(facts.buffers);
-  gpu.hasI64 = facts.int64;
-  auto allWidthsHave = [&](bool Facts::FloatControls::*control) {
-    return facts.controls32.*control &&
-           (!facts.float16 || facts.controls16.*control);
-  };
-  gpu.preservesSpecials =
-      allWidthsHave(&Facts::FloatControls::preservesSpecials);
-  gpu.roundsToNearest = allWidthsHave(&Facts::FloatControls::roundsToNearest);
-  // A kernel asks for the same controls in each width that it uses.
-  gpu.hasF64 = facts.float64 &&
-               (!gpu.preservesSpecials || facts.controls64.preservesSpecials) &&
-               (!gpu.roundsToNearest || facts.controls64.roundsToNearest);
+  auto features = runtime::VulkanFeatures::of(facts);
+  gpu.hasF64 = features.hasF64;
+  gpu.hasI64 = features.hasI64;
+  gpu.preservesSpecials = features.preservesSpecials;
+  gpu.roundsToNearest = features.roundsToNearest;
   gpu.coreThreads =
       std::max(gpu.groupThreads,
                facts.coreThreads ? facts.coreThreads : gpu.coreThreads);
   gpu.coreSharedBytes = std::max(gpu.coreSharedBytes, gpu.groupSharedBytes);
-  gpu.matrices = listMatrices(facts);
+  gpu.matrices.clear();
+  for (auto [m, n, k] : features.matrices)
+    gpu.matrices.push_back({m, n, k});
   return target;
 }
 

@@ -10,7 +10,8 @@ using llvm::StringRef;
 
 TargetKind mlir::luminal::kindOf(const Target &target) {
   if (!target.gpu)
-    return TargetKind::Cpu;
+    return target.triple == kPluginTriple ? TargetKind::Plugin
+                                          : TargetKind::Cpu;
   if (target.triple == kCudaTriple)
     return TargetKind::Cuda;
   return target.triple == kRocmTriple ? TargetKind::Rocm : TargetKind::Spirv;

@@ -3,6 +3,7 @@
 #include "GpuTargets.h"
 #include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/OS.h"
+#include "Luminal/Runtime/Plugin.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -114,10 +115,41 @@ static Expected<Target> readTarget(StringRef path) {
   return target;
 }
 
+/// A small CPU of one core, but for the numbers that the plugin gives.
+static Expected<Target> describePlugin(const LuminalDevicePlugin &plugin) {
+  auto refuse = [&](const llvm::Twine &reason) {
+    return createStringError("the plugin of device '" + StringRef(plugin.name) +
+                             "' is faulty: " + reason);
+  };
+  Target defaults{.name = plugin.name,
+                  .triple = kPluginTriple.str(),
+                  .processor = plugin.name,
+                  .vectorBytes = 16,
+                  .caches = {{32 << 10, 32, false}}};
+  Expected<json::Value> own = json::parse(plugin.target ? plugin.target : "{}");
+  if (!own)
+    return refuse("its target is not JSON: " + toString(own.takeError()));
+  if (!own->getAsObject())
+    return refuse("its target is not a JSON object");
+  json::Value merged = cantFail(json::parse(defaults.toJson()));
+  for (auto &[key, value] : *own->getAsObject()) {
+    if (key == "gpu" || merged.getAsObject()->getString(key))
+      return refuse("its target may not set '" + StringRef(key) + "'");
+    (*merged.getAsObject())[key] = value;
+  }
+  Expected<Target> target =
+      Target::fromJson(llvm::formatv("{0}", merged).str());
+  if (!target)
+    return refuse(toString(target.takeError()));
+  return target;
+}
+
 static Expected<Target> describeByName(StringRef name) {
   StringRef rest = name;
   if (rest.consume_front("@"))
     return readTarget(rest);
+  if (const LuminalDevicePlugin *plugin = runtime::findDevicePlugin(name))
+    return describePlugin(*plugin);
   StringRef kind = name.split(':').first;
   if (kind == "vulkan" || kind == "metal")
     return describeGpu(name);
@@ -144,7 +176,7 @@ Expected<Target> Target::lookup(StringRef name, int64_t threads) {
   if (target && wantsTf32)
     if (llvm::Error error = allowTf32(*target))
       return error;
-  if (target && threads && !target->gpu)
+  if (target && threads && kindOf(*target) == TargetKind::Cpu)
     target->cores = threads;
   return target;
 }
@@ -329,6 +361,8 @@ private:
 
 /// What is wrong with the parts that LLVM reads.
 static StringRef findCpuFault(const Target &target) {
+  if (kindOf(target) == TargetKind::Plugin)
+    return "";
   llvm::Triple triple(target.triple);
   bool isX86 = triple.getArch() == llvm::Triple::x86_64;
   if ((!isX86 && triple.getArch() != llvm::Triple::aarch64) ||

@@ -6,6 +6,7 @@
 #include "Cuda/CudaDriver.h"
 #include "DriverSupport.h"
 #include "Luminal/Runtime/OS.h"
+#include "Plugin/PluginDriver.h"
 #include "Vulkan/VulkanDriver.h"
 
 #include <charconv>
@@ -123,6 +124,8 @@ std::vector<DeviceInfo> listDevices() {
   for (const auto &gpus : {cuda::listDevices(cuda::Api::ofSystem()),
                            vulkan::listDevices(vulkan::Adapters::ofSystem())})
     devices.insert(devices.end(), gpus.begin(), gpus.end());
+  for (const auto &[path, plugin] : listDevicePlugins())
+    devices.push_back({plugin->name, plugin->description});
   return devices;
 }
 
@@ -136,6 +139,8 @@ Result<std::unique_ptr<Device>> openDevice(std::string_view name,
     return cuda::openDevice(cuda::Api::ofSystem(), name, threads);
   if (isVulkanDeviceName(name))
     return vulkan::openDevice(vulkan::Adapters::ofSystem(), name, threads);
+  if (const LuminalDevicePlugin *plugin = findDevicePlugin(name))
+    return openPluginDevice(*plugin, threads);
   return Error{"device '" + std::string(name) + "' is not available"};
 }
 

@@ -18,6 +18,7 @@
 #include <link.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -83,6 +84,12 @@ size_t platform::memoryLimit() {
 
 void platform::preferHugePages(void *memory, size_t bytes) {
   madvise(memory, bytes, MADV_HUGEPAGE);
+}
+
+bool platform::hasArmExtension(const ArmExtension &extension) {
+  return getauxval(extension.word == 1 ? AT_HWCAP : AT_HWCAP2) >>
+             extension.bit &
+         1;
 }
 
 bool platform::createSockets(std::array<int, 2> &sockets) {

@@ -35,6 +35,10 @@ size_t platform::memoryLimit() {
 
 void platform::preferHugePages(void *, size_t) {}
 
+bool platform::hasArmExtension(const ArmExtension &extension) {
+  return readSetting(std::string("hw.optional.arm.") + extension.setting) != 0;
+}
+
 bool platform::createSockets(std::array<int, 2> &sockets) {
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets.data()) != 0)
     return false;

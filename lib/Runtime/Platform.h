@@ -1,4 +1,4 @@
-// What Posix.cpp needs from the file of each operating system.
+// What the rest of the runtime needs from the file of each operating system.
 
 #ifndef LUMINAL_LIB_RUNTIME_PLATFORM_H
 #define LUMINAL_LIB_RUNTIME_PLATFORM_H
@@ -11,6 +11,15 @@ namespace luminal::runtime::os::platform {
 /// More than this can be mapped, but touching it would get the process killed.
 size_t memoryLimit();
 void preferHugePages(void *memory, size_t bytes);
+
+/// How each system reports an extension of AArch64.
+struct ArmExtension {
+  /// On Linux, a bit of the first or the second word of capabilities.
+  unsigned word, bit;
+  /// On macOS, a setting under `hw.optional.arm`.
+  const char *setting;
+};
+bool hasArmExtension(const ArmExtension &extension);
 
 /// Connects a parent's socket to its child's. Both close on `exec`.
 bool createSockets(std::array<int, 2> &sockets);

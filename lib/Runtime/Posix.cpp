@@ -88,14 +88,15 @@ Result<MappedFile> readToEnd(int descriptor, const std::string &path) {
   return MappedFile{{contents, contents->data()}, contents->size()};
 }
 
-bool writeAll(int descriptor, std::span<const std::string_view> pieces) {
-  for (std::string_view piece : pieces) {
-    while (!piece.empty()) {
-      ssize_t count = write(descriptor, piece.data(), piece.size());
-      if (count < 0 && errno != EINTR)
-        return false;
-      piece.remove_prefix(std::max<ssize_t>(count, 0));
-    }
+bool writeAll(int descriptor, std::string_view piece) {
+  // macOS refuses to write more than 2 GiB at once.
+  constexpr size_t kMostBytes = size_t{1} << 30;
+  while (!piece.empty()) {
+    ssize_t count =
+        write(descriptor, piece.data(), std::min(piece.size(), kMostBytes));
+    if (count < 0 && errno != EINTR)
+      return false;
+    piece.remove_prefix(std::max<ssize_t>(count, 0));
   }
   return true;
 }
@@ -219,6 +220,27 @@ std::shared_ptr<std::byte> allocateZeros(size_t bytes) {
           }};
 }
 
+Result<std::shared_ptr<const std::byte>> mapCode(std::string_view code) {
+  size_t size = std::max<size_t>(code.size(), 1);
+  auto refuse = [] {
+    return Error{"cannot map a kernel's code: " +
+                 std::generic_category().message(errno)};
+  };
+  void *mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED)
+    return refuse();
+  std::shared_ptr<const std::byte> owner(
+      static_cast<const std::byte *>(mapping),
+      [=](const std::byte *) { munmap(mapping, size); });
+  auto *start = static_cast<char *>(mapping);
+  std::ranges::copy(code, start);
+  if (mprotect(mapping, size, PROT_READ | PROT_EXEC) != 0)
+    return refuse();
+  __builtin___clear_cache(start, start + size);
+  return owner;
+}
+
 Result<MappedFile> mapFile(const std::string &path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status = {};
@@ -244,17 +266,21 @@ void releasePages(const MappedFile &file, size_t offset, size_t bytes) {
             MADV_DONTNEED);
 }
 
-Status writeFileAtomically(const std::string &path,
-                           std::span<const std::string_view> pieces) {
+Status streamFileAtomically(
+    const std::string &path,
+    const std::function<Status(const PieceWriter &)> &produce) {
+  auto writeTo = [&](int file) {
+    return produce([&](std::string_view piece) {
+      return writeAll(file, piece) ? Status() : systemError("write", path);
+    });
+  };
   struct stat old = {};
   bool exists = stat(path.c_str(), &old) == 0;
   std::optional<int> stream = exists ? standardStreamOf(old) : std::nullopt;
   if (stream || (exists && !S_ISREG(old.st_mode))) {
     Descriptor file(stream ? dup(*stream)
                            : open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (file < 0 || !writeAll(file, pieces))
-      return systemError("write", path);
-    return {};
+    return file < 0 ? systemError("write", path) : writeTo(file);
   }
   if (exists && access(path.c_str(), W_OK) != 0)
     return systemError("write", path);
@@ -266,12 +292,23 @@ Status writeFileAtomically(const std::string &path,
     return systemError("write", path);
   if (exists)
     fchmod(file, old.st_mode & 0777);
-  if (writeAll(file, pieces) && file.close() &&
-      rename(temporary.c_str(), target.c_str()) == 0)
-    return {};
-  Error error = systemError("write", path);
-  unlink(temporary.c_str());
-  return error;
+  Status status = writeTo(file);
+  if (status &&
+      (!file.close() || rename(temporary.c_str(), target.c_str()) != 0))
+    status = systemError("write", path);
+  if (!status)
+    unlink(temporary.c_str());
+  return status;
+}
+
+Status writeFileAtomically(const std::string &path,
+                           std::span<const std::string_view> pieces) {
+  return streamFileAtomically(path, [&](const PieceWriter &write) {
+    for (std::string_view piece : pieces)
+      if (Status status = write(piece); !status)
+        return status;
+    return Status();
+  });
 }
 
 Status writeFileAtomically(const std::string &path, std::string_view contents) {

@@ -39,7 +39,8 @@ std::string Request::encode() const {
                                    {"target", target},
                                    {"device", device},
                                    {"seed", seed},
-                                   {"evict_bytes", evictBytes}};
+                                   {"evict_bytes", evictBytes},
+                                   {"plugins", plugins}};
   return llvm::formatv("{0}", value);
 }
 
@@ -55,7 +56,8 @@ llvm::Expected<Request> Request::decode(StringRef text) {
                fields.map("limit", r.limit) && fields.map("build", r.build) &&
                fields.map("target", r.target) &&
                fields.map("device", r.device) && fields.map("seed", r.seed) &&
-               fields.map("evict_bytes", r.evictBytes);
+               fields.map("evict_bytes", r.evictBytes) &&
+               fields.map("plugins", r.plugins);
       }))
     return error;
   return r;

@@ -37,6 +37,8 @@ struct Request {
   std::string build, target, device;
   uint64_t seed = 0;
   int64_t evictBytes = 0;
+  /// The libraries of devices to load first.
+  std::vector<std::string> plugins;
 
   std::string encode() const;
   static llvm::Expected<Request> decode(StringRef text);

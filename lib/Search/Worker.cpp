@@ -4,6 +4,7 @@
 
 #include "Clock.h"
 #include "Luminal/Runtime/Cuda.h"
+#include "Luminal/Runtime/Plugin.h"
 #include "Luminal/Search/Checker.h"
 #include "Luminal/Search/Duel.h"
 #include "Luminal/Search/TestInputs.h"
@@ -106,6 +107,9 @@ Reply Session::open(const Request &request) {
   source = parseRegion(request.regions.front(), &context);
   if (!source)
     return fail(Kind::Unavailable, lastError);
+  for (const std::string &path : request.plugins)
+    if (runtime::Status status = runtime::loadDevicePlugin(path); !status)
+      return fail(Kind::Unavailable, status.error().message);
   auto opened = runtime::openDevice(request.device, target->cores);
   if (!opened)
     return fail(Kind::Unavailable, opened.error().message);

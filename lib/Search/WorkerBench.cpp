@@ -2,6 +2,7 @@
 
 #include "Clock.h"
 #include "Luminal/Dialect/TargetKind.h"
+#include "Luminal/Runtime/Plugin.h"
 #include "Luminal/Search/Duel.h"
 #include "Luminal/Search/TestInputs.h"
 #include "Luminal/Target/CpuCompiler.h"
@@ -132,13 +133,18 @@ private:
     built = 0;
     hostileSets.clear();
     hostileSeconds = 0;
+    std::vector<std::string> plugins;
+    for (const runtime::DevicePlugin &plugin : runtime::listDevicePlugins())
+      if (plugin.entry->name == setup.device)
+        plugins.push_back(plugin.path);
     Outcome outcome = call({.kind = Request::Kind::Open,
                             .regions = {setup.source},
                             .build = buildId().str(),
                             .target = setup.target.toJson(),
                             .device = setup.device,
                             .seed = setup.seed,
-                            .evictBytes = setup.evictBytes},
+                            .evictBytes = setup.evictBytes,
+                            .plugins = plugins},
                            kPatience)
                           .outcome;
     if (!outcome.passed())

@@ -4,6 +4,7 @@
 #define LUMINAL_LIB_TARGET_BACKEND_H
 
 #include "Luminal/Dialect/Target.h"
+#include "Luminal/Runtime/Requirements.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/CodeGen.h"
 
@@ -31,6 +32,9 @@ void loadCpuTargetDialects(MLIRContext &context);
 /// a `runtime::CpuFunction` of that name. It consumes the module's contents.
 FailureOr<std::string> emitKernelObject(ModuleOp module, StringRef name,
                                         const Target &target);
+
+/// `requirementsOf` for a CPU.
+llvm::Expected<runtime::Requirements> requirementsOfCpu(const Target &target);
 
 } // namespace mlir::luminal
 

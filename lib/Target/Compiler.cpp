@@ -84,6 +84,8 @@ mlir::luminal::lowerPlanToGpu(const Executable &executable,
 }
 
 static std::unique_ptr<Generator> createGenerator(const Target &target) {
+  if (kindOf(target) == TargetKind::Plugin)
+    return createPluginGenerator(target);
   if (!target.gpu)
     return createCpuGenerator(target);
   return kindOf(target) == TargetKind::Spirv ? createSpirvGenerator(target)

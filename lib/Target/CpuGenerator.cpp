@@ -1,8 +1,8 @@
-// Kernels as machine code in this process.
+// Kernels as machine code, which is mapped into this process if it can run it.
 
 #include "Backend.h"
+#include "CpuLinker.h"
 #include "Generator.h"
-#include "Jit.h"
 #include "Luminal/Conversion/LuminalToVector.h"
 #include "Luminal/Target/CpuCompiler.h"
 
@@ -36,17 +36,30 @@ public:
 
   llvm::Expected<runtime::Kernel> link(const KernelObject &object,
                                        const std::string &name) override {
-    llvm::Expected<std::shared_ptr<const void>> code =
-        jit.link(object.code, name);
+    llvm::Expected<runtime::CpuImage> image = linkImage(object.code, name);
+    if (!image)
+      return image.takeError();
+    runtime::Kernel kernel{
+        name,
+        nullptr,
+        object.launch[0],
+        object.launch[1],
+        static_cast<size_t>(object.launch[2]),
+        std::make_shared<runtime::CpuImage>(std::move(*image))};
+    if (!runsHere)
+      runsHere = !llvm::errorToBool(checkRunsOnHost(target));
+    if (!*runsHere)
+      return kernel;
+    auto code = kernel.image->map();
     if (!code)
-      return code.takeError();
-    return runtime::Kernel{name, *code, object.launch[0], object.launch[1],
-                           static_cast<size_t>(object.launch[2])};
+      return llvm::createStringError(Twine(code.error().message));
+    kernel.code = std::move(*code);
+    return kernel;
   }
 
 private:
   Target target;
-  Jit jit;
+  std::optional<bool> runsHere;
 };
 
 } // namespace

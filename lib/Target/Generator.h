@@ -26,6 +26,7 @@ public:
 std::unique_ptr<Generator> createCpuGenerator(const Target &target);
 std::unique_ptr<Generator> createSpirvGenerator(const Target &target);
 std::unique_ptr<Generator> createPtxGenerator(const Target &target);
+std::unique_ptr<Generator> createPluginGenerator(const Target &target);
 
 /// One `gpu.module` with all the kernels of a plan, under their names. Null
 /// after an error.

@@ -1,7 +1,9 @@
 #include "Luminal/Target/Placement.h"
 
+#include "Backend.h"
 #include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/Cuda.h"
+#include "Luminal/Runtime/Plugin.h"
 #include "Luminal/Runtime/Vulkan.h"
 #include "Luminal/Target/CpuCompiler.h"
 
@@ -15,7 +17,7 @@ static bool isGpuName(StringRef device) {
 }
 
 static llvm::Error checkPresent(StringRef device) {
-  if (device == "cpu")
+  if (device == "cpu" || runtime::findDevicePlugin(device))
     return llvm::Error::success();
   if (!isGpuName(device))
     return createStringError(
@@ -36,7 +38,8 @@ llvm::Expected<Placement> Placement::choose(StringRef target, StringRef device,
   StringRef plain = target;
   plain.consume_back(kTf32Suffix);
   if (device.empty())
-    device = isGpuName(plain) ? plain : "cpu";
+    device =
+        isGpuName(plain) || runtime::findDevicePlugin(plain) ? plain : "cpu";
   else if (llvm::Error error = checkPresent(device))
     return error;
   llvm::Expected<Target> description =
@@ -46,72 +49,47 @@ llvm::Expected<Placement> Placement::choose(StringRef target, StringRef device,
   return Placement{std::move(*description), device.str()};
 }
 
-/// What `wanted` has that `own`, the description of `device`, lacks.
-static std::string findLack(const Gpu &wanted, const Gpu &own,
-                            const runtime::VulkanDescription &device) {
-  if (wanted.subgroupSize < device.minSubgroupSize ||
-      wanted.subgroupSize > device.maxSubgroupSize)
-    return llvm::formatv("subgroups of {0}", wanted.subgroupSize);
-  if (wanted.groupThreads > device.groupThreads ||
-      wanted.groupThreads / wanted.subgroupSize > device.groupSubgroups)
-    return llvm::formatv("workgroups of {0} threads", wanted.groupThreads);
-  if (wanted.groupSharedBytes > own.groupSharedBytes)
-    return llvm::formatv("{0} bytes of shared memory", wanted.groupSharedBytes);
-  if (wanted.hasF64 && !own.hasF64)
-    return "f64";
-  if (wanted.hasI64 && !own.hasI64)
-    return "i64";
-  if ((wanted.preservesSpecials && !own.preservesSpecials) ||
-      (wanted.roundsToNearest && !own.roundsToNearest))
-    return "float controls";
-  for (MatrixShape shape : wanted.matrices)
-    if (wanted.subgroupSize != own.subgroupSize ||
-        llvm::none_of(own.matrices, [&](MatrixShape other) {
-          return other.m == shape.m && other.n == shape.n && other.k == shape.k;
-        }))
-      return llvm::formatv("matrices of {0}x{1}x{2}", shape.m, shape.n,
-                           shape.k);
-  return "";
-}
-
-/// What a CUDA target has that the card lacks.
-static std::string findLack(const Target &wanted,
-                            const runtime::CudaDescription &card) {
-  if (!suitsCapability(wanted, card.major * 10 + card.minor))
-    return llvm::formatv("{0}, with its compute capability of {1}.{2}",
-                         wanted.processor, card.major, card.minor);
-  if (wanted.gpu->groupSharedBytes > card.groupSharedBytes)
-    return llvm::formatv("{0} bytes of shared memory",
-                         wanted.gpu->groupSharedBytes);
-  return "";
+llvm::Expected<runtime::Requirements>
+mlir::luminal::requirementsOf(const Target &target) {
+  using Driver = runtime::Requirements::Driver;
+  TargetKind kind = kindOf(target);
+  if (kind == TargetKind::Cpu)
+    return requirementsOfCpu(target);
+  if (kind == TargetKind::Rocm)
+    return createStringError("no driver runs code for '" + target.name +
+                             "', so it can only be emitted");
+  runtime::Requirements wanted{Driver::Plugin, target.name, target.processor};
+  if (kind == TargetKind::Plugin)
+    return wanted;
+  const Gpu &gpu = *target.gpu;
+  wanted.driver = kind == TargetKind::Cuda ? Driver::Cuda : Driver::Vulkan;
+  wanted.subgroupSize = gpu.subgroupSize;
+  wanted.groupThreads = gpu.groupThreads;
+  wanted.groupSharedBytes = gpu.groupSharedBytes;
+  if (kind == TargetKind::Cuda)
+    return wanted;
+  wanted.vulkan = {gpu.hasF64, gpu.hasI64, gpu.preservesSpecials,
+                   gpu.roundsToNearest};
+  for (auto [m, n, k] : gpu.matrices)
+    wanted.vulkan.matrices.push_back({static_cast<uint32_t>(m),
+                                      static_cast<uint32_t>(n),
+                                      static_cast<uint32_t>(k)});
+  return wanted;
 }
 
 llvm::Error mlir::luminal::checkRunsOn(const Target &target, StringRef device) {
-  auto refuse = [&](const Twine &reason) {
-    return createStringError("device '" + device + "' cannot run code for '" +
-                             target.name + "': " + reason);
-  };
-  if (device == "cpu")
-    return target.gpu ? refuse("that is a GPU") : checkRunsOnHost(target);
-  if (!target.gpu)
-    return refuse("that is a CPU");
-  TargetKind kind = kindOf(target);
-  bool isCuda = runtime::isCudaDeviceName(device);
-  if (kind != (isCuda ? TargetKind::Cuda : TargetKind::Spirv))
-    return refuse(isCuda ? "it takes only PTX" : "it takes only SPIR-V");
-  if (isCuda) {
-    auto card = runtime::describeCudaDevice(device);
-    if (!card)
-      return createStringError(Twine(card.error().message));
-    std::string lack = findLack(target, *card);
-    return lack.empty() ? llvm::Error::success() : refuse("it lacks " + lack);
-  }
-  auto facts = runtime::describeVulkanDevice(device);
-  if (!facts)
-    return createStringError(Twine(facts.error().message));
-  llvm::Expected<Target> own = Target::lookup(device);
-  if (!own)
-    return own.takeError();
-  std::string lack = findLack(*target.gpu, *own->gpu, *facts);
-  return lack.empty() ? llvm::Error::success() : refuse("it lacks " + lack);
+  if (device == "cpu" && kindOf(target) == TargetKind::Cpu)
+    return checkRunsOnHost(target);
+  if (kindOf(target) == TargetKind::Rocm)
+    return createStringError(
+        "device '" + device + "' cannot run code for '" + target.name + "': " +
+        (runtime::isCudaDeviceName(device)     ? "it takes only PTX"
+         : runtime::isVulkanDeviceName(device) ? "it takes only SPIR-V"
+                                               : "that is a GPU"));
+  llvm::Expected<runtime::Requirements> wanted = requirementsOf(target);
+  if (!wanted)
+    return wanted.takeError();
+  if (runtime::Status status = wanted->check(device); !status)
+    return createStringError(Twine(status.error().message));
+  return llvm::Error::success();
 }

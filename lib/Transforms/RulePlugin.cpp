@@ -1,5 +1,6 @@
 #include "Luminal/Transforms/RulePlugin.h"
 
+#include "Luminal/Runtime/Plugin.h"
 #include "Luminal/Transforms/RuleRegistry.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/DynamicLibrary.h"
@@ -15,9 +16,10 @@ static std::string &fingerprints() {
   return lines;
 }
 
-StringRef luminal::fingerprintRulePlugins() { return fingerprints(); }
+StringRef mlir::luminal::fingerprintRulePlugins() { return fingerprints(); }
 
-llvm::Error luminal::loadRulePlugin(StringRef path) {
+static llvm::Error load(StringRef path, bool skipsKnown) {
+  static DenseSet<const RulePlugin *> known;
   auto fail = [&](const Twine &reason) {
     return llvm::createStringError("cannot load the plugin '" + path +
                                    "': " + reason);
@@ -39,8 +41,18 @@ llvm::Error luminal::loadRulePlugin(StringRef path) {
     return fail(problem);
   const auto *plugin = static_cast<const RulePlugin *>(
       library.getAddressOfSymbol("luminalRulePlugin"));
+  if (library.getAddressOfSymbol("luminalDevicePlugin")) {
+    // The worker and the C runtime load devices, and lack what rules need.
+    if (plugin)
+      return fail("a library may define rules or a device, but not both");
+    if (auto status = ::luminal::runtime::loadDevicePlugin(path.str()); !status)
+      return llvm::createStringError(Twine(status.error().message));
+    return llvm::Error::success();
+  }
   if (!plugin)
-    return fail("it does not define luminalRulePlugin");
+    return fail("it does not define luminalRulePlugin or luminalDevicePlugin");
+  if (skipsKnown && known.contains(plugin))
+    return llvm::Error::success();
   if (plugin->version != kRulePluginVersion)
     return fail("it was built for version " + Twine(plugin->version) +
                 " of the plugin interface, and this is version " +
@@ -57,5 +69,14 @@ llvm::Error luminal::loadRulePlugin(StringRef path) {
   fingerprints() +=
       "\nplugin " + llvm::toHex(llvm::SHA256::hash(
                         llvm::arrayRefFromStringRef((*contents)->getBuffer())));
+  known.insert(plugin);
   return llvm::Error::success();
+}
+
+llvm::Error mlir::luminal::loadPlugin(StringRef path) {
+  return load(path, /*skipsKnown=*/true);
+}
+
+llvm::Error mlir::luminal::loadRulePlugin(StringRef path) {
+  return load(path, /*skipsKnown=*/false);
 }

@@ -16,7 +16,7 @@ int main(int argc, char **argv) {
   mlir::luminal::registerPasses();
 
   llvm::cl::list<std::string> plugins(
-      "load-plugin", llvm::cl::desc("Add the rewrite rules of a library"),
+      "load-plugin", llvm::cl::desc("Add the rules or the device of a library"),
       llvm::cl::value_desc("library"));
   auto [input, output] = mlir::registerAndParseCLIOptions(
       argc, argv, "Luminal optimizer driver\n", registry);

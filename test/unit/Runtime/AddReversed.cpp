@@ -1,5 +1,7 @@
 #include "Runtime/AddReversed.h"
 
+#include "Luminal/Runtime/Plugin.h"
+
 #include <cstdio>
 
 namespace luminal::runtime::testing {
@@ -135,6 +137,30 @@ Kernel addReversedOnCuda(size_t operands) {
   uint32_t groups = (kSize + kThreads - 1) / kThreads;
   return {"add_reversed", std::make_shared<CudaKernel>(
                               CudaKernel{ptx, {groups, 1, 1}, kThreads})};
+}
+
+Kernel addReversedOnPlugin() {
+  auto numbered = [](LuminalOp op, LuminalElement element, int64_t number) {
+    return LuminalInstruction{op, element, 0, 0, 0, {number}};
+  };
+  return {"add_reversed",
+          std::make_shared<PluginKernel>(PluginKernel{{
+              /*0*/ numbered(LuminalOpOperand, LuminalF32, 0),
+              /*1*/ numbered(LuminalOpOperand, LuminalF32, 1),
+              /*2*/ numbered(LuminalOpOperand, LuminalF32, 2),
+              /*3*/ numbered(LuminalOpConstant, LuminalI64, 0),
+              /*4*/ numbered(LuminalOpConstant, LuminalI64, kSize),
+              /*5*/ numbered(LuminalOpConstant, LuminalI64, -1),
+              /*6*/ {LuminalOpAdd, LuminalI64, 4, 5},
+              /*7*/ {LuminalOpLoop, LuminalI64, 3, 4, 0, {LuminalCores}},
+              /*8*/ {LuminalOpMul, LuminalI64, 7, 5},
+              /*9*/ {LuminalOpAdd, LuminalI64, 6, 8},
+              /*10*/ {LuminalOpLoad, LuminalF32, 0, 7},
+              /*11*/ {LuminalOpLoad, LuminalF32, 1, 9},
+              /*12*/ {LuminalOpAdd, LuminalF32, 10, 11},
+              /*13*/ {LuminalOpStore, LuminalF32, 2, 7, 12},
+              /*14*/ {LuminalOpEnd, LuminalI64, 7},
+          }})};
 }
 
 Plan emptyPlan(const Kernel &kernel) {

@@ -15,6 +15,7 @@ Kernel addReversedOnCpu();
 Kernel addReversedOnVulkan(uint32_t subgroupSize);
 /// It declares as many parameters, and uses the first three.
 Kernel addReversedOnCuda(size_t operands = 3);
+Kernel addReversedOnPlugin();
 
 inline TensorType vectorType() { return {ElementType::F32, {kSize}}; }
 inline Tensor filled(double value) { return tensorOf(vectorType(), {value}); }

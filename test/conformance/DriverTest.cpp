@@ -1,9 +1,11 @@
-// What every driver must do, on each device that is present. A new driver adds
-// its form of the kernel in AddReversed.h.
+// What every driver must do. A new driver adds its form of the kernel in
+// AddReversed.h.
 
+#include "Conformance.h"
 #include "Luminal/Runtime/Cuda.h"
+#include "Luminal/Runtime/Plugin.h"
+#include "Luminal/Runtime/Vulkan.h"
 #include "Runtime/AddReversed.h"
-#include "Runtime/MockVulkan.h"
 
 #include <random>
 #include <thread>
@@ -16,9 +18,6 @@ using ::testing::HasSubstr;
 using Source = Constant::Source;
 using Space = Operand::Space;
 
-/// The Vulkan device, disguised so that all goes through staging and copies.
-constexpr std::string_view kDiscrete = "discrete";
-
 Tensor ramp(int64_t size) {
   Tensor tensor = must(Tensor::allocate({ElementType::F32, {size}}));
   for (int64_t i = 0; i < size; ++i)
@@ -29,14 +28,12 @@ Tensor ramp(int64_t size) {
 class Conformance : public ::testing::TestWithParam<std::string> {
 protected:
   Conformance() {
-    mock.becomeDiscrete();
-    bool isMock = GetParam() == kDiscrete;
-    std::string name = isMock ? "vulkan" : GetParam();
-    device = must(isMock ? mock.open() : openDevice(name));
+    const std::string &name = subject.name;
     kernel =
         isVulkanDeviceName(name)
             ? addReversedOnVulkan(must(describeVulkanDevice(name)).subgroupSize)
         : isCudaDeviceName(name) ? addReversedOnCuda()
+        : findDevicePlugin(name) ? addReversedOnPlugin()
                                  : addReversedOnCpu();
   }
 
@@ -45,8 +42,8 @@ protected:
     return testing::withConstants(kernel, value);
   }
 
-  MockVulkan mock;
-  std::unique_ptr<Device> device;
+  Subject subject = openSubject(GetParam());
+  std::unique_ptr<Device> &device = subject.device;
   Kernel kernel;
 };
 
@@ -308,20 +305,8 @@ TEST_P(Conformance, AnArenaThatDoesNotFitIsAnErrorWithItsSize) {
               HasSubstr("arena of 1125899906842624 bytes"));
 }
 
-std::vector<std::string> deviceNames() {
-  std::vector<std::string> names = {std::string(kDiscrete)};
-  for (const DeviceInfo &device : listDevices())
-    names.push_back(device.name);
-  return names;
-}
-
 INSTANTIATE_TEST_SUITE_P(Drivers, Conformance,
-                         ::testing::ValuesIn(deviceNames()),
-                         [](const auto &info) {
-                           std::string name = info.param;
-                           std::ranges::replace(name, ':', '_');
-                           return name;
-                         });
+                         ::testing::ValuesIn(listSubjects()), nameTest);
 
 } // namespace
 } // namespace luminal::runtime::testing
