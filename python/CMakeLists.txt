@@ -19,9 +19,9 @@ nanobind_add_module(LuminalPython NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMA
 target_link_libraries(LuminalPython PRIVATE LuminalSession)
 set_source_files_properties(native/Module.cpp PROPERTIES
   COMPILE_DEFINITIONS "LUMINAL_VERSION=\"${PROJECT_VERSION}\"")
-# It lies in lib/, from where it finds the worker in bin/.
+# It lies in lib/, from where it finds the tools in bin/.
 set_target_properties(LuminalPython PROPERTIES OUTPUT_NAME _native)
-add_dependencies(LuminalPython LuminalGenerated luminal-worker)
+add_dependencies(LuminalPython LuminalGenerated luminal-opt luminal-worker)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/luminal)
 file(REMOVE_RECURSE ${package})

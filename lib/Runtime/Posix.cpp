@@ -355,6 +355,11 @@ Channel::Outcome Channel::send(std::string_view message, double seconds) const {
                   deadline);
 }
 
+bool Channel::awaitMessage(double seconds) const {
+  pollfd request = {descriptor, POLLIN, 0};
+  return poll(&request, 1, Deadline(seconds).millisecondsLeft()) > 0;
+}
+
 Channel::Outcome Channel::receive(std::string &message, double seconds) const {
   Deadline deadline(seconds);
   uint64_t size = 0;

@@ -106,6 +106,8 @@ static FailureOr<int64_t> compareSizes(ModuleOp module, const Partition &usual,
   if (theirs)
     ours = usual.measureBeyond(*rival, start + seconds);
   session.progress.clear();
+  if (failed(session.checkInterrupt(module.getLoc())))
+    return failure();
   session.borderSeconds = now() - start;
   return ours && *theirs < kClearWin * *ours ? rival->size : kUsualRegionSize;
 }

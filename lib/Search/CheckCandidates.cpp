@@ -129,13 +129,15 @@ mlir::luminal::checkCandidates(ModuleOp module, int64_t count,
   };
   if (llvm::Error error = checkRunsOn(options.target, options.device))
     return fail(std::move(error));
-  llvm::Expected<WorkerProcess> worker = WorkerProcess::find(options.worker);
+  llvm::Expected<WorkerProcess> worker = WorkerProcess::find(options);
   if (!worker)
     return fail(worker.takeError());
 
   int64_t total = 0;
   bool agreed = true;
   for (RegionOp region : module.getOps<RegionOp>()) {
+    if (options.isInterrupted())
+      return fail(llvm::createStringError("the check was interrupted"));
     if (region.isScheduled())
       continue;
     FailureOr<int64_t> ran = RegionCheck(region, *worker, options).run(count);

@@ -21,6 +21,11 @@ struct SearchSession {
             (runsHere && (options.budget > 0 || options.maxCandidates)));
   }
   bool hasClock() const { return !replayed && !options.maxCandidates; }
+  LogicalResult checkInterrupt(Location loc) const {
+    if (options.isInterrupted())
+      return emitError(loc, "the search was interrupted");
+    return success();
+  }
 
   const SearchOptions &options;
   ScheduleCache cache;
@@ -97,7 +102,7 @@ private:
   DenseMap<StringAttr, int64_t> launches;
   /// The size of all that the launches read and write.
   int64_t programBytes = 0;
-  double searchStart = 0;
+  double searchStart = 0, searchEnd = 0;
 };
 
 /// Partitions `module` with the size of regions that the cache holds for it. If

@@ -11,6 +11,15 @@ class ProgressLine {
 public:
   ~ProgressLine() { clear(); }
 
+  /// `[###.......]`, full unless `done` lies from 0 to 1.
+  static std::string bar(double done) {
+    constexpr size_t kWidth = 10;
+    auto filled =
+        done >= 0 && done < 1 ? static_cast<size_t>(done * kWidth) : kWidth;
+    return '[' + std::string(filled, '#') + std::string(kWidth - filled, '.') +
+           ']';
+  }
+
   void show(llvm::StringRef text) {
     if (!llvm::sys::Process::StandardErrIsDisplayed())
       return;

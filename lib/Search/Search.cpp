@@ -84,8 +84,7 @@ int64_t ModuleSearch::getEvictBytes(const Job &job) const {
 /// Checks a winner of another build, and forgets it if it is wrong in this one.
 void ModuleSearch::recheck(Job &job) {
   if (!session.worker)
-    session.worker =
-        llvm::expectedToOptional(WorkerProcess::find(options.worker));
+    session.worker = llvm::expectedToOptional(WorkerProcess::find(options));
   if (!session.worker)
     return;
   session.progress.show(("rechecking @" + job.region.getSymName()).str());
@@ -103,6 +102,9 @@ void ModuleSearch::recheck(Job &job) {
   if (outcome.passed())
     outcome = bench->run(Step::Hostile, trial, nullptr);
   session.progress.clear();
+  // An interrupt may have cut the checks short.
+  if (options.isInterrupted())
+    return;
   if (outcome.passed()) {
     job.schedule.build = buildId();
     session.cache.store(job.key, job.schedule);
@@ -153,9 +155,11 @@ LogicalResult ModuleSearch::prepare(double end) {
       unpicked.push_back(missing.back());
   }
   parallelForEach(module.getContext(), unpicked, [&](auto entry) {
-    if (now() < end)
+    if (now() < end && !options.isInterrupted())
       *entry.second = pick(entry.first->region, options);
   });
+  if (failed(session.checkInterrupt(module.getLoc())))
+    return failure();
   for (auto [job, candidate] : missing) {
     if (!candidate->region)
       continue;
@@ -175,7 +179,7 @@ LogicalResult ModuleSearch::prepare(double end) {
 LogicalResult ModuleSearch::findWorker() {
   if (session.replayed || session.worker)
     return success();
-  llvm::Expected<WorkerProcess> found = WorkerProcess::find(options.worker);
+  llvm::Expected<WorkerProcess> found = WorkerProcess::find(options);
   if (!found)
     return emitError(module.getLoc()) << toString(found.takeError());
   session.worker = std::move(*found);
@@ -193,8 +197,7 @@ std::unique_ptr<Bench> ModuleSearch::openBench(Job &job, double end,
 
 std::optional<double> ModuleSearch::measure(Job &job, double end) {
   if (!session.replayed && !session.worker)
-    session.worker =
-        llvm::expectedToOptional(WorkerProcess::find(options.worker));
+    session.worker = llvm::expectedToOptional(WorkerProcess::find(options));
   if (!session.replayed && !session.worker)
     return std::nullopt;
   Trial trial;
@@ -235,8 +238,12 @@ void ModuleSearch::observe(Job &job, Step step, const Trial &trial,
 }
 
 void ModuleSearch::showProgress(Job &job, const Tournament &tournament) {
-  std::string text = llvm::formatv("searching @{0}: {1:F0} s, {2} candidates",
-                                   job.region.getSymName(), now() - searchStart,
+  double spent = now() - searchStart;
+  std::string lead = session.hasClock()
+                         ? ProgressLine::bar(spent / (searchEnd - searchStart))
+                         : "searching";
+  std::string text = llvm::formatv("{0} @{1}: {2:F0} s, {3} candidates", lead,
+                                   job.region.getSymName(), spent,
                                    session.statistics.candidatesMeasured);
   if (tournament.getIncumbent())
     text += llvm::formatv(", best {0:F3} ms, {1:F2}x the first",
@@ -309,6 +316,9 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
   Tournament tournament(
       *bench, *strategy, limits,
       [&](Step step, const Trial &trial, const Outcome &what) {
+        // An interrupt may have cut the checks short.
+        if (options.isInterrupted())
+          return;
         observe(job, step, trial, what);
         const Trial *incumbent = tournament.getIncumbent();
         bool isNew = std::exchange(taken, incumbent) != incumbent;
@@ -331,6 +341,8 @@ LogicalResult ModuleSearch::search(Job &job, double end, double hardEnd) {
       });
   tournament.run(std::move(first));
   session.progress.clear();
+  if (failed(session.checkInterrupt(job.region.getLoc())))
+    return failure();
 
   if (const Trial *winner = tournament.getIncumbent()) {
     job.statistics.winner = winner->ordinal;
@@ -366,6 +378,7 @@ LogicalResult ModuleSearch::spendBudget() {
 
   searchStart = now();
   double end = hasClock ? searchStart + dues - session.borderSeconds : INFINITY;
+  searchEnd = end;
   for (Job *job : queue) {
     // What a region leaves unused goes to those after it.
     double left = end - now(), due = job->getDue();

@@ -8,9 +8,13 @@ using namespace mlir;
 using namespace mlir::luminal;
 using runtime::os::Channel;
 
-llvm::Expected<WorkerProcess> WorkerProcess::find(StringRef path) {
-  SmallVector<std::string> places = {path.str()};
-  if (path.empty()) {
+/// How long an interrupt may go unnoticed while the worker is busy.
+constexpr double kInterruptSeconds = 0.05;
+
+llvm::Expected<WorkerProcess>
+WorkerProcess::find(const SearchOptions &options) {
+  SmallVector<std::string> places = {options.worker};
+  if (options.worker.empty()) {
     std::string binary = runtime::os::currentBinaryPath();
     StringRef folder = llvm::sys::path::parent_path(binary);
     places = {(folder + "/luminal-worker").str(),
@@ -18,7 +22,7 @@ llvm::Expected<WorkerProcess> WorkerProcess::find(StringRef path) {
   }
   for (const std::string &place : places)
     if (llvm::sys::fs::can_execute(place))
-      return WorkerProcess(place);
+      return WorkerProcess(place, options.interrupt);
   return llvm::createStringError("cannot find the search's worker program at " +
                                  llvm::join(places, " or "));
 }
@@ -28,6 +32,9 @@ Reply WorkerProcess::call(const Request &request, double seconds) {
     stop();
     return Reply{Outcome::failure(kind, std::move(reason)), {}};
   };
+  constexpr const char *kInterrupted = "the search was interrupted";
+  if (interrupt && *interrupt)
+    return fail(Outcome::Kind::Unavailable, kInterrupted);
   if (seconds <= 0)
     return fail(Outcome::Kind::CutOff, "there was no time left");
   if (!process) {
@@ -40,6 +47,11 @@ Reply WorkerProcess::call(const Request &request, double seconds) {
   double end = now() + seconds;
   std::string text;
   Channel::Outcome outcome = process->channel().send(request.encode(), seconds);
+  while (interrupt && outcome == Channel::Outcome::Done &&
+         end - now() > kInterruptSeconds &&
+         !process->channel().awaitMessage(kInterruptSeconds))
+    if (*interrupt)
+      return fail(Outcome::Kind::Unavailable, kInterrupted);
   if (outcome == Channel::Outcome::Done)
     outcome = process->channel().receive(text, std::max(0.0, end - now()));
   if (outcome == Channel::Outcome::TimedOut)

@@ -297,11 +297,13 @@ FailureOr<Options> parseKeywords(ArrayRef<Keyword> keywords) {
       return failure();
     if (llvm::is_contained(kCommandLineOnly, (*option)->name))
       return fail(name + " is an option of luminal-runner alone: " + advice);
+    if (!value)
+      continue;
     if (!given.insert(*option).second &&
         !std::holds_alternative<std::vector<std::string> Options::*>(
             (*option)->field))
       return fail(name + " takes only one value");
-    if (failed(std::visit(Assignment{options, name, value}, (*option)->field)))
+    if (failed(std::visit(Assignment{options, name, *value}, (*option)->field)))
       return failure();
   }
   return complete(std::move(options));

@@ -18,6 +18,8 @@ stablehlo.register_stablehlo_passes()
 
 def lower(traced: Any, inputs: Sequence[jax.ShapeDtypeStruct], names: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The text and the parameters of a closed jaxpr."""
+    if traced.effects:
+        raise Error("the function has side effects, which a program cannot have")
     constants = list(traced.consts)
     if any(isinstance(constant, jax.core.Tracer) for constant in constants):
         raise Error("the function uses a value that a JAX transformation is tracing: apply luminal.jit last")
@@ -44,20 +46,30 @@ def _to_linalg(module: ir.Module, labels: Sequence[tuple[str, str]]) -> str:
     with module.context:
         try:
             _run(module, "inline,func.func(chlo-legalize-to-stablehlo)")
+            module.operation.walk(_drop_sharding)
             module.operation.walk(_widen_integer_factors)
             _run(module, "stablehlo-legalize-to-linalg,canonicalize")
         except ir.MLIRError as error:
             raise Error(f"JAX cannot write this function as linalg: {error}") from error
         main = ir.SymbolTable(module.operation)["main"]
-        if len(main.arguments) != len(labels):
-            raise Error("the function has side effects, which a program cannot have")
         attributes = [ir.DictAttr.get({key: ir.StringAttr.get(name)}) for key, name in labels]
         main.attributes["arg_attrs"] = ir.ArrayAttr.get(attributes)
+        if "res_attrs" in main.attributes:
+            del main.attributes["res_attrs"]
         return str(module.operation.get_asm(enable_debug_info=True))
 
 
 def _run(module: ir.Module, passes: str) -> None:
     passmanager.PassManager.parse(f"builtin.module({passes})").run(module.operation)
+
+
+def _drop_sharding(op: ir.Operation) -> ir.WalkResult:
+    """A program has one device. JAX states a sharding even then, for random keys."""
+    if op.name == "sdy.sharding_constraint":
+        op.result.replace_all_uses_with(op.operands[0])
+    if op.name in ("sdy.sharding_constraint", "sdy.mesh"):
+        op.erase()
+    return ir.WalkResult.ADVANCE
 
 
 def _widen_integer_factors(op: ir.Operation) -> ir.WalkResult:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from luminal import _native
+from luminal._bytecode import check_bytecode
 from luminal._native import Array, Error
 from luminal._threads import share_threads
 
@@ -72,6 +73,12 @@ class Program:
         """Replaces some or all weights without compiling. Call it also after changing one in place."""
         self._native.set_parameters(dict(parameters))
 
+    def with_parameters(self, parameters: Mapping[str, Any]) -> "Program":
+        """As `set_parameters`, but gives a new program that shares the code, and leaves this one as it is."""
+        other = Program(self._native.copy())
+        other.set_parameters(parameters)
+        return other
+
     def __repr__(self) -> str:
         inputs, results = (
             ", ".join(f"{spec.dtype}{list(spec.shape)}" for spec in specs) for specs in (self.inputs, self.results)
@@ -94,6 +101,7 @@ def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: d
         options, parameters = {**options, "parameters": parameters}, None
     elif parameters is not None and not isinstance(parameters, Mapping):
         raise Error(f"parameters needs a mapping of tensors or a path, not a {type(parameters).__name__}")
+    check_bytecode(path, text)
     share_threads()
     native, remarks, explanation = _native.compile(path, text, dict(parameters or {}), _keywords(options))
     for remark in remarks:
@@ -103,17 +111,18 @@ def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: d
     return Program(native)
 
 
-def _keywords(options: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+def _keywords(options: Mapping[str, Any]) -> list[tuple[str, bytes | None]]:
     """Each value as the runner's command line has it. `None` leaves the default."""
     return [
         (name, _word(name, value))
         for name, given in options.items()
-        if given is not None
         for value in (given if isinstance(given, list | tuple | set | frozenset) else [given])
     ]
 
 
-def _word(name: str, value: Any) -> bytes:
+def _word(name: str, value: Any) -> bytes | None:
+    if value is None:
+        return None
     if isinstance(value, bool):
         return b"true" if value else b"false"
     if isinstance(value, Real):

@@ -2,14 +2,17 @@
 
 #include "Interpreter.h"
 #include "Luminal/Dialect/HostTensors.h"
+#include "Luminal/Runtime/OS.h"
 #include "Luminal/Session/Compilation.h"
 #include "Luminal/Session/Values.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Program.h"
+#include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/thread.h"
 
 #include <cfenv>
 #include <future>
+#include <shared_mutex>
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -46,6 +49,19 @@ nb::bytes toBytes(const std::string &text) {
   return nb::bytes(text.data(), text.size());
 }
 
+/// Guards the rules and the devices, to which a plugin adds.
+std::shared_mutex registries;
+
+void addPlugins(const Options &options) {
+  if (options.plugins.empty())
+    return;
+  std::unique_lock writing(registries);
+  // A plugin takes its symbols from the compiler, which Python loads privately.
+  llvm::sys::DynamicLibrary::getPermanentLibrary(
+      runtime::os::currentBinaryPath().c_str());
+  require(loadPlugins(options));
+}
+
 /// A compilation with all that it refers to. Only `open` takes Python objects.
 class Job {
 public:
@@ -57,9 +73,11 @@ public:
       MessageLog log;
       options = require(parseKeywords(keywords));
       options.file = path;
-      require(loadPlugins(options));
+      addPlugins(options);
+      std::shared_lock reading(registries);
       steps = std::make_unique<Compilation>(
           options, require(configureSearch(options, /*runs=*/true)));
+      steps->search.interrupt = &interrupt;
       require(steps->openDevice());
       if (!options.parameters.empty())
         named = orThrow(runtime::readSafetensors(options.parameters));
@@ -74,6 +92,7 @@ public:
 
   void compile() {
     MessageLog log;
+    std::shared_lock reading(registries);
     require(steps->read(contents));
     bindArguments();
     steps->report.compileSeconds = steps->watch.seconds();
@@ -87,6 +106,7 @@ public:
 
   std::vector<std::string> warnings;
   std::string explanation;
+  std::atomic<bool> interrupt = false;
 
 private:
   void bindArguments() {
@@ -188,25 +208,39 @@ Program Job::toProgram(const std::shared_ptr<Job> &job) {
           std::move(loader), std::move(job->state)};
 }
 
+/// Python's signal handlers run meanwhile. If one raises, the search ends.
 void compileOnOwnThread(Job &job) {
+  constexpr std::chrono::milliseconds kSignalInterval(50);
   std::packaged_task<void()> task([&] {
     std::fesetenv(FE_DFL_ENV);
     job.compile();
   });
   std::future<void> outcome = task.get_future();
-  nb::gil_scoped_release release;
-  llvm::thread(std::optional(kStackBytes), [&] { task(); }).join();
+  {
+    nb::gil_scoped_release release;
+    llvm::thread thread(std::optional(kStackBytes), [&] { task(); });
+    while (!job.interrupt &&
+           outcome.wait_for(kSignalInterval) == std::future_status::timeout) {
+      nb::gil_scoped_acquire acquire;
+      job.interrupt = PyErr_CheckSignals() != 0;
+    }
+    thread.join();
+  }
+  if (job.interrupt)
+    throw nb::python_error();
   outcome.get();
 }
 
 nb::tuple
 compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
         const nb::dict &parameters,
-        const std::vector<std::pair<std::string, nb::bytes>> &options) {
+        const std::vector<std::pair<std::string, std::optional<nb::bytes>>>
+            &options) {
   std::vector<Keyword> keywords;
   keywords.reserve(options.size());
   for (const auto &[name, value] : options)
-    keywords.emplace_back(name, toString(value));
+    keywords.emplace_back(name, value ? std::optional(toString(*value))
+                                      : std::nullopt);
   auto job = std::make_shared<Job>();
   job->open(toString(path),
             text ? std::optional(toString(*text)) : std::nullopt, keywords,

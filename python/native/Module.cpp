@@ -1,9 +1,11 @@
 // luminal._native. Its interface is python/luminal/_native.pyi.
 
 #include "Compile.h"
+#include "Luminal/Runtime/OS.h"
 #include "Luminal/Runtime/OpenMP.h"
 #include "Luminal/Transforms/Rules.h"
 #include "Program.h"
+#include "llvm/Support/xxhash.h"
 
 #include <cstring>
 
@@ -31,6 +33,7 @@ static nb::dict listDevices() {
   nb::dict devices;
   for (const auto &[name, description] : found)
     devices[name.c_str()] = description.c_str();
+  devices["reference"] = "the interpreter, which computes in f64";
   return devices;
 }
 
@@ -39,6 +42,21 @@ static nb::dict listRules() {
   for (const mlir::luminal::RuleInfo &rule : mlir::luminal::listRules())
     rules[std::string(rule.name).c_str()] = std::string(rule.statement).c_str();
   return rules;
+}
+
+static nb::bytes digest(nb::handle object) {
+  luminal::runtime::Result<Borrowed> borrowed =
+      borrow(object, Use::Read, nullptr);
+  if (!borrowed || borrowed->card)
+    throw Failure("the tensor " +
+                  (borrowed ? "is not on the host" : borrowed.error().message));
+  llvm::XXH128_hash_t hash;
+  {
+    nb::gil_scoped_release release;
+    std::span<uint8_t> bytes = borrowed->tensor.as<uint8_t>();
+    hash = llvm::xxh3_128bits({bytes.data(), bytes.size()});
+  }
+  return nb::bytes(&hash, sizeof(hash));
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
@@ -53,6 +71,11 @@ NB_MODULE(_native, module) {
   module.attr("Error") = nb::handle(error);
   nb::register_exception_translator(translate, error);
   module.attr("version") = LUMINAL_VERSION;
+  module.def("digest", digest);
+  module.def("library_path", [] {
+    std::string path = luminal::runtime::os::currentBinaryPath();
+    return nb::bytes(path.data(), path.size());
+  });
   module.def("list_devices", listDevices);
   module.def("list_rules", listRules);
   module.def("share_threads_with_openmp", [](const nb::bytes &library) {

@@ -315,6 +315,7 @@ void bindProgram(nb::module_ &module) {
             return nb::tuple(results);
           },
           "inputs"_a, "as_numpy"_a)
+      .def("copy", [](const Program &self) { return self; })
       .def("set_parameters", &Program::setParameters, "parameters"_a);
 }
 

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import luminal
+from luminal import _native
 from luminal.graph import Element
 from small_programs import binary, tensor, whole_numbers
 
@@ -160,6 +161,12 @@ def read_only(x):
 def test_bad_calls(add, inputs, results, message):
     with pytest.raises(luminal.Error, match=re.escape(message)):
         add.run(inputs, [np.empty_like(X)] if results is None else results)
+
+
+def test_digest_follows_the_elements():
+    changed = X.copy()
+    changed[-1, -1] += 1
+    assert _native.digest(X) == _native.digest(np.asfortranarray(X)) != _native.digest(changed)
 
 
 def test_a_cpu_has_no_streams(add):

@@ -108,6 +108,9 @@ public:
   /// signal.
   Outcome send(std::string_view message, double seconds = -1) const;
   Outcome receive(std::string &message, double seconds = -1) const;
+  /// Whether a message begins, or the channel closes, within `seconds`. It
+  /// takes nothing from the channel.
+  bool awaitMessage(double seconds) const;
 
 private:
   int descriptor = -1;

@@ -9,6 +9,7 @@
 #include "Luminal/Transforms/Rules.h"
 #include "mlir/IR/BuiltinOps.h"
 
+#include <atomic>
 #include <set>
 #include <string>
 #include <vector>
@@ -49,6 +50,11 @@ struct SearchOptions {
   /// Whether to partition the module first, which lets the search choose the
   /// borders between regions.
   bool partitions = false;
+  /// Another thread may set it. The search then soon fails, and the cache keeps
+  /// what was measured before.
+  const std::atomic<bool> *interrupt = nullptr;
+
+  bool isInterrupted() const { return interrupt && *interrupt; }
 };
 
 /// A candidate became the best of its region.

@@ -46,7 +46,8 @@ struct Options {
 FailureOr<Options> parseOptions(ArrayRef<const char *> arguments);
 
 /// An option as a library's caller gives it: `cache_dir`, `/tmp/cache`.
-using Keyword = std::pair<std::string, std::string>;
+/// Without a value it keeps its default.
+using Keyword = std::pair<std::string, std::optional<std::string>>;
 /// Refuses the options that only a command line has a use for.
 FailureOr<Options> parseKeywords(ArrayRef<Keyword> keywords);
 
