@@ -1,0 +1,52 @@
+"""Joins programs and the steps in eager into one Python function."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from torch import fx
+
+from luminal.torch.fallback import Fallbacks
+from luminal.torch.options import Options, placed, with_torch_threads
+from luminal.torch.partition import Partition, Piece
+from luminal.torch.segment import Segment
+
+
+def assemble(
+    module: fx.GraphModule, weights: frozenset[int], options: Options, fallbacks: Fallbacks
+) -> Callable[[list[Any]], Any]:
+    """The function takes the arguments of a graph of static shapes as one list."""
+    partition = Partition(module)
+    fallbacks.report(partition.refusals)
+    runner = with_torch_threads(placed(options.runner, partition.card))
+    positions = {node: position for position, node in enumerate(module.graph.find_nodes(op="placeholder"))}
+
+    graph = fx.Graph()
+    arguments = graph.placeholder("arguments")
+    values: dict[fx.Node, fx.Node] = {}
+
+    def value_of(node: fx.Node) -> fx.Node:
+        if node in positions and node not in values:
+            values[node] = graph.call_function(operator.getitem, (arguments, positions[node]))
+        elif node not in values:
+            values[node] = graph.node_copy(node, value_of)
+        return values[node]
+
+    segments: list[Segment] = []
+    table = graph.placeholder("segments")
+    for step in partition.steps:
+        if not isinstance(step, Piece):
+            value_of(step)
+            continue
+        # A segment finds its inputs in the arguments, followed by what earlier steps have computed.
+        computed = [node for node in step.inputs if node not in positions]
+        places = positions | {node: len(positions) + i for i, node in enumerate(computed)}
+        operands = graph.call_function(operator.add, (arguments, list(map(value_of, computed)))) if computed else arguments
+        segment = graph.call_function(operator.getitem, (table, len(segments)))
+        results = graph.call_method("run", (segment, operands))
+        segments.append(Segment(step, {node: places[node] for node in step.inputs}, weights, runner, fallbacks))
+        values.update({node: graph.call_function(operator.getitem, (results, i)) for i, node in enumerate(step.outputs)})
+    graph.output(fx.node.map_arg(module.graph.output_node().args[0], value_of))
+
+    forward = fx.GraphModule(module, graph).forward
+    return lambda given: forward(given, segments)

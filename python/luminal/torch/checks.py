@@ -1,0 +1,77 @@
+"""Finds the data for which eager raises an error, where a program would clamp an index or go on."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import fx
+
+from luminal import graph as g
+from luminal.graph import Element, Value
+
+_aten = torch.ops.aten
+
+# Each has the arguments (tensor, dim, index, ...).
+_ALONG_AN_AXIS = {
+    _aten.gather,
+    _aten.index_reduce,
+    _aten.index_select,
+    _aten.scatter,
+    _aten.scatter_add,
+    _aten.scatter_reduce,
+}
+_DIVISIONS = {_aten.div, _aten.floor_divide, _aten.fmod, _aten.remainder}
+
+
+class Check(NamedTuple):
+    operand: fx.Node
+    is_invalid: Callable[[Value], Value]
+
+
+def is_assertion(node: fx.Node) -> bool:
+    return _packet(node) is _aten._assert_async and isinstance(node.args[0].meta["val"].numel(), int)
+
+
+def checks_of(node: fx.Node) -> Iterator[Check]:
+    packet = _packet(node)
+    if packet is _aten.embedding:
+        yield _within(node.args[1], 0, _extent(node.args[0], 0))
+    elif packet in _ALONG_AN_AXIS:
+        yield _within(node.args[2], 0, _extent(node.args[0], node.args[1]))
+    elif packet in (_aten.index, _aten.index_put):
+        for axis, index in enumerate(node.args[1]):
+            if index is not None and index.meta["val"].dtype not in (torch.bool, torch.uint8):
+                yield _within(index, -_extent(node.args[0], axis), _extent(node.args[0], axis))
+    elif packet is _aten.masked_scatter:
+        shape, available = tuple(node.meta["val"].shape), node.args[2].meta["val"].numel()
+        yield Check(node.args[1], lambda mask: _count(mask.broadcast_to(shape)) > available)
+    elif packet in _DIVISIONS and isinstance(node.args[1], fx.Node):
+        result = node.meta["val"]
+        if not result.is_floating_point() and result.device.type == "cpu":
+            yield Check(node.args[1], lambda divisor: g.equal(divisor, 0))
+    elif is_assertion(node):
+        yield Check(node.args[0], lambda condition: g.equal(condition, 0))
+
+
+def all_pass(checks: Sequence[Check], operands: Sequence[Value]) -> Value:
+    """One `BOOL`."""
+    counts = (_count(check.is_invalid(operand)) for check, operand in zip(checks, operands, strict=True))
+    return g.equal(functools.reduce(operator.add, counts), 0)
+
+
+def _packet(node: fx.Node) -> object:
+    return getattr(node.target, "overloadpacket", None)
+
+
+def _extent(node: fx.Node, axis: int) -> int:
+    return int((node.meta["val"].shape or (1,))[axis])
+
+
+def _within(index: fx.Node, start: int, stop: int) -> Check:
+    return Check(index, lambda value: (value.cast(Element.I64) < start) | (value.cast(Element.I64) >= stop))
+
+
+def _count(flags: Value) -> Value:
+    return g.reduce_sum(flags.cast(Element.I64), range(flags.rank))

@@ -1,0 +1,93 @@
+"""Saves a model as one program, which runs without PyTorch."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind, TensorArgument
+
+from luminal import Error, Program, compile_text
+from luminal.graph import Graph, Unsupported
+from luminal.program import StrPath
+from luminal.torch import aten
+from luminal.torch.checks import is_assertion
+from luminal.torch.options import Options, placed
+from luminal.torch.partition import Partition, Piece
+
+
+def export(model: Callable[..., Any], example_inputs: Any, path: StrPath, **options: Any) -> Program:
+    """`example_inputs` is a tuple or list of arguments, a mapping of keyword arguments, or one tensor.
+
+    The program takes the tensors among them and returns the tensors among the results, both flattened in order.
+    """
+    runner = Options.parse(options).runner
+    exported = _trace(model, example_inputs)
+    module, signature = exported.graph_module, exported.graph_signature
+    for output in signature.output_specs:
+        if output.kind != OutputKind.USER_OUTPUT:
+            raise Error(f"the model writes to {output.target}, and a saved program changes no input or buffer")
+        if not isinstance(output.arg, TensorArgument) and getattr(output.arg, "value", output) is not None:
+            raise Error("the model returns something other than tensors and None")
+    partition = Partition(module)
+    if partition.refusals:
+        raise Error("; ".join(f"{op} cannot be exported: {reason}" for op, reason in partition.refusals.items()))
+
+    graph = Graph()
+    state = {**exported.state_dict, **exported.constants}
+    specs = dict(zip(module.graph.find_nodes(op="placeholder"), signature.input_specs, strict=True))
+    inputs = [
+        node
+        for node, spec in specs.items()
+        if isinstance(spec.arg, TensorArgument) and (spec.kind == InputKind.USER_INPUT or node.users)
+    ]
+    nodes = [node for node in module.graph.nodes if node.op not in ("placeholder", "output") and not is_assertion(node)]
+    outputs = [node for node in module.graph.output_node().args[0] if node is not None]
+    try:
+        values = []
+        for node in inputs:
+            shape, element, spec = node.meta["val"].shape, aten.to_element(node.meta["val"].dtype), specs[node]
+            if spec.kind == InputKind.USER_INPUT:
+                values.append(graph.input(shape, element))
+            else:
+                # A copy, since the program that is returned must not follow later writes to the model.
+                weight = state[spec.target].detach().clone(memory_format=torch.contiguous_format)
+                values.append(graph.parameter(shape, element, weight, spec.target))
+        results = aten.lower(graph, Piece(module, nodes, inputs, outputs).module(nodes, outputs), values)
+    except Unsupported as error:
+        raise Error(f"the model cannot be exported: {error}") from None
+    program = compile_text(graph.text(results), graph.parameters, **placed(runner, partition.card))
+    program.save(path)
+    return program
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward = function
+
+
+def _trace(model: Callable[..., Any], example_inputs: Any) -> ExportedProgram:
+    if not callable(model):
+        raise Error(f"the model should be a torch.nn.Module or a function, not a {type(model).__name__}")
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = {}
+    if isinstance(example_inputs, Mapping):
+        kwargs = dict(example_inputs)
+    elif isinstance(example_inputs, tuple | list | torch.Tensor):
+        args = (example_inputs,) if isinstance(example_inputs, torch.Tensor) else tuple(example_inputs)
+    else:
+        raise Error(f"the example inputs should be a tuple, a mapping or a tensor, not a {type(example_inputs).__name__}")
+    # One tensor given twice would be traced as one input.
+    args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs))
+    model = getattr(model, "_orig_mod", model)
+    with torch.no_grad():
+        exported = torch.export.export(model if isinstance(model, torch.nn.Module) else _Function(model), args, kwargs)
+        return exported.run_decompositions(_decompositions())
+
+
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    """Export keeps whole each composite op that the table lacks, such as `linear`, where Dynamo never shows one."""
+    defaults = torch.export.default_decompositions().materialize()
+    composite = {op: function for op, function in defaults.items() if op._can_decompose()}
+    return composite | aten.decompositions()

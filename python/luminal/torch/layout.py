@@ -1,0 +1,67 @@
+"""Programs read and write dense row-major tensors. These views of PyTorch's tensors mostly are such."""
+
+from collections.abc import Sequence
+
+import torch
+
+from luminal.graph import Graph, Value
+from luminal.torch import aten
+
+
+class Layout:
+    """That of a traced tensor. A program sees it with its axes in the order in which they lie in memory."""
+
+    def __init__(self, example: torch.Tensor) -> None:
+        self.shape, self.strides = tuple(example.shape), tuple(example.stride())
+        self.dtype, self.device, self.offset = example.dtype, example.device, example.storage_offset()
+        self.order = list(range(example.ndim))
+        if not example.is_contiguous() and 0 not in self.strides:
+            self.order.sort(key=lambda axis: -self.strides[axis])
+        self._is_permuted = self.order != sorted(self.order)
+        self._inverse = sorted(range(example.ndim), key=self.order.__getitem__)
+        self._stored_shape = [self.shape[axis] for axis in self.order]
+        self._is_dense = self.offset == 0 and _is_row_major(self._stored_shape, [self.strides[i] for i in self.order])
+
+    def as_input(self, graph: Graph) -> Value:
+        return self._restored(graph.input(self._stored_shape, aten.to_element(self.dtype)))
+
+    def as_parameter(self, graph: Graph, tensor: torch.Tensor, name: str) -> Value:
+        return self._restored(graph.parameter(self._stored_shape, aten.to_element(self.dtype), self.read(tensor), name))
+
+    def as_result(self, value: Value) -> Value:
+        return value.permute(self.order) if self._is_permuted else value
+
+    def _restored(self, value: Value) -> Value:
+        return value.permute(self._inverse) if self._is_permuted else value
+
+    def read(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Copies only if `tensor` has gaps or overlaps, or other strides than were traced."""
+        return (tensor.permute(self.order) if self._is_permuted else tensor).contiguous()
+
+    def allocate(self) -> torch.Tensor:
+        """For the program to write. `finish` makes the result of it."""
+        if self._is_dense and not self._is_permuted:
+            return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
+        return torch.empty(self._stored_shape, dtype=self.dtype, device=self.device)
+
+    @property
+    def needs_finishing(self) -> bool:
+        return self._is_permuted or not self._is_dense
+
+    def finish(self, written: torch.Tensor) -> torch.Tensor:
+        if self._is_dense:
+            return written.as_strided_(self.shape, self.strides)
+        reach = 1 + sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
+        result = written.new_zeros(self.offset + max(reach, 0)).as_strided_(self.shape, self.strides, self.offset)
+        distinct = tuple(slice(None if stride else 1) for stride in self.strides)
+        result[distinct] = written.permute(self._inverse)[distinct]
+        return result
+
+
+def _is_row_major(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    step = 1
+    for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if extent != 1 and stride != step:
+            return 0 in shape
+        step *= extent
+    return True

@@ -1,0 +1,129 @@
+"""Runs one piece of a graph as a program."""
+
+import math
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils._python_dispatch import _disable_current_modes
+
+from luminal import Error, Program, compile_text
+from luminal.graph import Element, Graph, Unsupported
+from luminal.torch import aten
+from luminal.torch.checks import all_pass, checks_of, is_assertion
+from luminal.torch.fallback import Fallbacks
+from luminal.torch.layout import Layout
+from luminal.torch.partition import Piece
+from luminal.torch.weights import Instance, Instances
+
+
+class Segment:
+    """`places` says where each input of the piece is among the operands of a run. Some places hold `weights`."""
+
+    def __init__(
+        self,
+        piece: Piece,
+        places: Mapping[fx.Node, int],
+        weights: frozenset[int],
+        runner: Mapping[str, Any],
+        fallbacks: Fallbacks,
+    ) -> None:
+        self._piece, self._runner, self._fallbacks = piece, runner, fallbacks
+        self._places = [places[node] for node in piece.inputs]
+        self._inputs = {places[node]: Layout(node.meta["val"]) for node in piece.inputs if _is_tensor(node)}
+        self._results = [Layout(node.meta["val"]) for node in piece.outputs]
+        self._unfinished = [(i, layout) for i, layout in enumerate(self._results) if layout.needs_finishing]
+        self._checks = [check for node in piece.nodes for check in checks_of(node)]
+        devices = (layout.device for layout in (*self._inputs.values(), *self._results))
+        self._card = next((device for device in devices if device.type == "cuda"), None)
+        self._verdict_device = self._card or torch.device("cpu")
+        self._instances = Instances(sorted(weights & self._inputs.keys()), self._compile, self._reload)
+        self._is_refused = False
+        self._lock = threading.RLock()
+
+    def run(self, operands: list[Any]) -> Any:
+        instance = self._instances.find(operands) or self._prepare(operands)
+        if instance is None:
+            return self._run_in_eager(operands)
+        layouts = self._inputs
+        inputs = [layouts[place].read(operands[place]) for place in self._unpacked(instance)]
+        results = [layout.allocate() for layout in self._results]
+        if not self._checks:
+            instance.program.run(inputs, results)
+        else:
+            passed = torch.empty((), dtype=torch.bool, device=self._verdict_device)
+            instance.program.run(inputs, [*results, passed])
+            if self._card:
+                torch._assert_async(passed, "an index is out of range, or an assertion failed")
+            elif not passed:
+                return self._run_in_eager(operands)  # Raises eager's own error.
+        for position, layout in self._unfinished:
+            results[position] = layout.finish(results[position])
+        return results
+
+    def _unpacked(self, instance: Instance) -> list[int]:
+        if instance.inputs is None:
+            instance.inputs = [place for place in self._inputs if place not in instance.places]
+        return instance.inputs
+
+    def _prepare(self, operands: list[Any]) -> Instance | None:
+        if self._is_refused:
+            return None
+        with self._lock, _disable_current_modes(), torch.no_grad():
+            try:
+                return self._instances.update(operands)
+            except (Error, Unsupported) as error:
+                if not self._fallbacks.allowed or self._runner.get("cache_only"):
+                    raise Error(str(error)) from None
+                reason = str(error)
+        _check_options(self._runner)
+        ops = sorted({str(node.target) for node in self._piece.nodes if hasattr(node.target, "overloadpacket")})
+        self._fallbacks.report({", ".join(ops): reason})
+        self._is_refused = True
+        return None
+
+    def _compile(self, operands: list[Any], weights: Mapping[int, torch.Tensor]) -> Program:
+        graph = Graph()
+        inputs: list[Any] = []
+        for place in self._places:
+            if place in weights:
+                inputs.append(self._inputs[place].as_parameter(graph, weights[place], _name(place)))
+            else:
+                inputs.append(self._inputs[place].as_input(graph) if place in self._inputs else operands[place])
+        nodes = [node for node in self._piece.nodes if not is_assertion(node)]
+        module = self._piece.module(nodes, [*self._piece.outputs, *(check.operand for check in self._checks)])
+        values = aten.lower(graph, module, inputs)
+        results = [layout.as_result(value) for layout, value in zip(self._results, values, strict=False)]
+        if self._checks:
+            results.append(all_pass(self._checks, values[len(results) :]))
+        return compile_text(graph.text(results), graph.parameters, **self._runner)
+
+    def _reload(self, program: Program, weights: Mapping[int, torch.Tensor]) -> Program:
+        return program.with_parameters({_name(place): self._inputs[place].read(each) for place, each in weights.items()})
+
+    @cached_property
+    def _eager(self) -> fx.GraphModule:
+        return self._piece.module(self._piece.nodes, self._piece.outputs)
+
+    def _run_in_eager(self, operands: list[Any]) -> Any:
+        return self._eager.forward(*[operands[place] for place in self._places])
+
+
+def _is_tensor(node: fx.Node) -> bool:
+    return isinstance(node.meta["val"], torch.Tensor)
+
+
+def _name(place: int) -> str:
+    return f"argument{place}"
+
+
+def _check_options(runner: Mapping[str, Any]) -> None:
+    """Raises if the options or the device are at fault, which is no reason to fall back."""
+    graph = Graph()
+    budget = runner.get("budget")
+    if budget is None or (type(budget) in (int, float) and 0 < budget < math.inf):
+        budget = 0
+    compile_text(graph.text([graph.input([1], Element.F32) + 1]), **{**runner, "budget": budget})
