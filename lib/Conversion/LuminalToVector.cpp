@@ -3,6 +3,7 @@
 #include "Luminal/Conversion/LuminalToVector.h"
 
 #include "EntryPoints.h"
+#include "Luminal/Runtime/Tensor.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -50,8 +51,36 @@ static void emitCall(CpuKernel kernel, OpBuilder &b, Location loc,
   func::CallOp::create(b, loc, kernel.function, operands);
 }
 
+/// Each step takes an even share of the tasks and its own part of the scratch.
+static Launcher launchInParallel(CpuKernel kernel, MemRefType scratch,
+                                 int64_t steps) {
+  auto stride = static_cast<int64_t>(
+      llvm::alignToPowerOf2(kernel.scratchBytes, runtime::kAlignment));
+  auto emit = [=](OpBuilder &outer, Location loc, SmallVector<Value> operands) {
+    ImplicitLocOpBuilder b(loc, outer);
+    auto index = [&](int64_t value) -> Value {
+      return arith::ConstantIndexOp::create(b, value);
+    };
+    Value zero = index(0), count = index(steps), one = index(1);
+    auto loop = scf::ParallelOp::create(b, zero, count, one);
+    b.setInsertionPointToStart(loop.getBody());
+    Value step = loop.getInductionVars().front();
+    Value offset = arith::MulIOp::create(b, step, index(stride));
+    operands.back() = memref::ViewOp::create(b, scratch, operands.back(),
+                                             offset, ValueRange());
+    Value next = arith::AddIOp::create(b, step, one);
+    for (Value border : {step, next}) {
+      Value scaled = arith::MulIOp::create(b, border, index(kernel.tasks));
+      operands.push_back(arith::DivUIOp::create(b, scaled, count));
+    }
+    func::CallOp::create(b, kernel.function, operands);
+  };
+  return {emit, MemRefType::get({steps * stride}, scratch.getElementType())};
+}
+
 LogicalResult mlir::luminal::convertToVector(ModuleOp module,
-                                             const Target &target) {
+                                             const Target &target,
+                                             bool inParallel) {
   if (target.gpu)
     return emitError(module.getLoc())
            << "target '" << target.name << "' is no CPU";
@@ -63,6 +92,9 @@ LogicalResult mlir::luminal::convertToVector(ModuleOp module,
       return failure();
     Type scratch =
         lowered->function.getArgumentTypes()[kernel.getInputs().size() + 1];
+    int64_t steps = std::min(target.cores, lowered->tasks);
+    if (inParallel && steps > 1)
+      return launchInParallel(*lowered, cast<MemRefType>(scratch), steps);
     return Launcher{std::bind_front(emitCall, *lowered),
                     cast<MemRefType>(scratch)};
   };

@@ -6,6 +6,7 @@
 #include "Luminal/Pipelines/Cpu.h"
 #include "Luminal/Pipelines/Gpu.h"
 #include "Luminal/Pipelines/Import.h"
+#include "Luminal/Pipelines/Optimize.h"
 #include "Luminal/Pipelines/Spirv.h"
 #include "Luminal/Search/Passes.h"
 #include "Luminal/Transforms/Passes.h"
@@ -22,6 +23,7 @@ void mlir::luminal::registerPasses() {
   registerCpuPipeline();
   registerSpirvPipeline();
   registerGpuPipelines();
+  registerOptimizePipeline();
   PassPipelineRegistration<>(
       "luminal-import", "Convert a frontend's module to canonical luminal ops",
       buildImportPipeline);

@@ -4,6 +4,7 @@
 #include "Luminal/Pipelines/Cpu.h"
 #include "Luminal/Pipelines/Gpu.h"
 #include "Luminal/Pipelines/Import.h"
+#include "Luminal/Pipelines/Optimize.h"
 #include "Luminal/Pipelines/Spirv.h"
 #include "Luminal/Target/CpuCode.h"
 #include "Luminal/Transforms/Passes.h"
@@ -127,6 +128,15 @@ static void registerPipeline(StringRef name, StringRef kernels,
 
 void mlir::luminal::registerCpuPipeline() {
   registerPipeline("luminal-to-cpu", "CPU", buildCpuPipeline);
+}
+
+void mlir::luminal::registerOptimizePipeline() {
+  PassPipelineRegistration<PipelineOptions>(
+      "luminal-optimize",
+      "Replace what Luminal can express by searched kernels in upstream dialects",
+      [](OpPassManager &passes, const PipelineOptions &options) {
+        buildOptimizePipeline(passes, options.toPassOptions());
+      });
 }
 
 void mlir::luminal::registerSpirvPipeline() {

@@ -48,8 +48,12 @@ struct CallLibm : PassWrapper<CallLibm, OperationPass<ModuleOp>> {
 
 } // namespace
 
+std::unique_ptr<Pass> mlir::luminal::createCallLibmPass() {
+  return std::make_unique<CallLibm>();
+}
+
 void mlir::luminal::buildVectorToLLVMPipeline(OpPassManager &passes) {
-  passes.addPass(std::make_unique<CallLibm>());
+  passes.addPass(createCallLibmPass());
   passes.addPass(
       createConvertVectorToLLVMPass({.force32BitVectorIndices = false}));
   passes.addPass(createSCFToControlFlowPass());

@@ -7,6 +7,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 RUNNER = BUILD / "bin/luminal-runner"
 OPT = BUILD / "bin/luminal-opt"
+LLVM_TOOLS = Path((BUILD / "tablegen-command.txt").read_text().split(";")[0]).parent
 SIMULATOR = BUILD / "lib/ptx-simulator/libcuda.so.1"
 
 

@@ -2,11 +2,15 @@
 #define LUMINAL_CONVERSION_LINALGTOLUMINAL_H
 
 #include "mlir/IR/DialectRegistry.h"
+#include "mlir/IR/Operation.h"
 
 namespace mlir::luminal {
 
 /// Adds the dialects that frontends write, so that their modules parse.
 void registerFrontendDialects(DialectRegistry &registry);
+
+/// Whether `op` is of the stand-ins for `stablehlo` and `tm_tensor`.
+bool isFrontendLeftover(Operation *op);
 
 } // namespace mlir::luminal
 

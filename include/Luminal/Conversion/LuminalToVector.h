@@ -14,8 +14,10 @@ void registerVectorLevelDialects(DialectRegistry &registry);
 FailureOr<CpuKernel> appendCpuKernel(ModuleOp module, KernelOp kernel,
                                      StringRef name, const Target &target);
 
-/// What the pass `convert-luminal-to-vector` does.
-LogicalResult convertToVector(ModuleOp module, const Target &target);
+/// What the pass `convert-luminal-to-vector` does. With `inParallel`, a launch
+/// is an `scf.parallel` with a step for each core that the kernel can use.
+LogicalResult convertToVector(ModuleOp module, const Target &target,
+                              bool inParallel = false);
 
 } // namespace mlir::luminal
 

@@ -13,6 +13,10 @@ namespace mlir::luminal {
 /// the LLVM dialect. Memrefs become plain pointers.
 void buildVectorToLLVMPipeline(OpPassManager &passes);
 
+/// Its first pass: calls of the C library in place of the math ops that LLVM
+/// has no instruction for.
+std::unique_ptr<Pass> createCallLibmPass();
+
 enum class CodeFormat : uint8_t { LLVM, Assembly };
 
 /// The whole of a scheduled module as one file, with the C entry points that

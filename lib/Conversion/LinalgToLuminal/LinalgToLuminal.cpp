@@ -53,6 +53,11 @@ void luminal::registerFrontendDialects(DialectRegistry &registry) {
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
 }
 
+bool luminal::isFrontendLeftover(Operation *op) {
+  return isa_and_present<stablehlo::StableHloDialect,
+                         tm_tensor::TmTensorDialect>(op->getDialect());
+}
+
 static bool usesTosa(ModuleOp module) {
   return module
       .walk([](Operation *op) {
