@@ -1,3 +1,4 @@
+add_subdirectory(luminal-lsp-server)
 add_subdirectory(luminal-opt)
 add_subdirectory(luminal-plugin)
 add_subdirectory(luminal-runner)

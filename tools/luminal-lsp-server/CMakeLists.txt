@@ -1,0 +1,1 @@
+luminal_tool(luminal-lsp-server LuminalPipelines)
