@@ -1,4 +1,17 @@
 cmake_minimum_required(VERSION 3.25)
+
+# pip takes no preset, so the wheel makes the default one's choices here.
+if(SKBUILD AND NOT DEFINED ENV{CXX} AND NOT CMAKE_CXX_COMPILER)
+  find_program(LUMINAL_CLANG clang++-22)
+  if(LUMINAL_CLANG)
+    set(CMAKE_C_COMPILER clang-22)
+    set(CMAKE_CXX_COMPILER clang++-22)
+    foreach(kind EXE MODULE SHARED)
+      set(CMAKE_${kind}_LINKER_FLAGS_INIT -fuse-ld=lld)
+    endforeach()
+  endif()
+endif()
+
 project(Luminal VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -11,8 +24,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+find_package(MLIR CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "Luminal needs MLIR 22. On Debian and Ubuntu, run `utils/install.sh build`; elsewhere set MLIR_DIR.")
+elseif(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "Luminal needs MLIR 22, and MLIR_DIR holds ${LLVM_VERSION}")
 endif()
 find_package(Threads REQUIRED)
@@ -38,6 +53,8 @@ add_subdirectory(python)
 add_subdirectory(examples)
 add_subdirectory(benchmarks)
 add_subdirectory(test)
+include(cmake/Install.cmake)
+include(cmake/Wheel.cmake)
 
 # For utils/generate_references.py: the generator, then its include folders.
 file(WRITE ${PROJECT_BINARY_DIR}/tablegen-command.txt

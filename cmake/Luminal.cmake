@@ -12,10 +12,10 @@ endif()
 # What a target needs to compile against MLIR. The runtime does without.
 add_library(LuminalMLIR INTERFACE)
 target_include_directories(LuminalMLIR SYSTEM INTERFACE
-                           ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+  "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS};${MLIR_INCLUDE_DIRS}>")
 target_link_libraries(LuminalMLIR INTERFACE MLIR LLVM)
 target_compile_options(LuminalMLIR INTERFACE
-  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  "$<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>>")
 
 # Parsing MLIR's headers takes most of a file's compile time, so it is done once.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
@@ -71,4 +71,20 @@ function(luminal_tablegen source output)
   add_dependencies(LuminalGenerated ${target})
   cmake_path(GET path PARENT_PATH folder)
   file(MAKE_DIRECTORY ${folder})
+endfunction()
+
+# luminal_layers(VARIABLE): the static libraries of lib/, from the lowest.
+function(luminal_layers variable)
+  get_directory_property(folders DIRECTORY ${PROJECT_SOURCE_DIR}/lib SUBDIRECTORIES)
+  set(layers)
+  foreach(folder IN LISTS folders)
+    get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+    foreach(target IN LISTS targets)
+      get_target_property(type ${target} TYPE)
+      if(type STREQUAL STATIC_LIBRARY)
+        list(APPEND layers ${target})
+      endif()
+    endforeach()
+  endforeach()
+  set(${variable} ${layers} PARENT_SCOPE)
 endfunction()

@@ -13,3 +13,12 @@ set_target_properties(ToyDevice PROPERTIES PREFIX "" DEFINE_SYMBOL "")
 
 add_executable(run_program run_program.c)
 target_link_libraries(run_program PRIVATE LuminalCRuntime)
+
+# The tests build nn-opt against the installed package. This is for clang-tidy.
+luminal_tablegen(nn-opt/NnOps.td nn-opt/NnDialect.h.inc -gen-dialect-decls)
+luminal_tablegen(nn-opt/NnOps.td nn-opt/NnDialect.cpp.inc -gen-dialect-defs)
+luminal_tablegen(nn-opt/NnOps.td nn-opt/NnOps.h.inc -gen-op-decls)
+luminal_tablegen(nn-opt/NnOps.td nn-opt/NnOps.cpp.inc -gen-op-defs)
+add_library(NnOpt OBJECT EXCLUDE_FROM_ALL nn-opt/nn-opt.cpp)
+luminal_use_mlir(NnOpt)
+target_include_directories(NnOpt SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/nn-opt)

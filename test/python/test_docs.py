@@ -1,7 +1,7 @@
 """Runs the commands and checks the IR that README.md and docs/*.md show.
 
 A page's fenced blocks run in order, in one scratch folder where `build`, `examples` and `test`
-are linked and the tools are on the PATH:
+are linked and Luminal's and LLVM's tools are on the PATH:
 
 - ```console holds `$ command` lines, each followed by what it prints. Commands are bash and may
   go on after a trailing backslash. Output is stdout and stderr together, and all of it must be
@@ -15,13 +15,14 @@ are linked and the tools are on the PATH:
 A page with the line `<!-- test: full -->` is left to `make test-full`.
 """
 
+import os
 import re
 import subprocess
 import sys
 
 import pytest
 
-from tools import OPT, ROOT, rules, run
+from tools import LLVM_TOOLS, OPT, ROOT, rules, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -77,7 +78,8 @@ def page_parameter(page):
 
 
 @pytest.mark.parametrize("page", [page_parameter(page) for page in PAGES])
-def test_page(page, tmp_path):
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(LLVM_TOOLS), prepend=os.pathsep)
     run_page(page.read_text(), tmp_path)
 
 
