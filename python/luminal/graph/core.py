@@ -29,7 +29,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.parameters: dict[str, Any] = {}
-        self._inputs: list[str] = []
+        self.inputs: list[Value] = []
         self._weights: list[str] = []
         self._lines: list[str] = []
         self._values = 0
@@ -38,7 +38,7 @@ class Graph:
     def input(self, shape: Sequence[int], element: Element) -> Value:
         """The next argument of each run."""
         value = self._new_value(shape, element)
-        self._inputs.append(f"{value.name}: {value.type}")
+        self.inputs.append(value)
         return value
 
     def parameter(self, shape: Sequence[int], element: Element, data: Any, name: str | None = None) -> Value:
@@ -107,7 +107,8 @@ class Graph:
 
     def text(self, results: Sequence[Value]) -> str:
         types = ", ".join(result.type for result in results)
-        header = f"func.func @main({', '.join(self._inputs + self._weights)}) -> ({types})"
+        arguments = [f"{value.name}: {value.type}" for value in self.inputs] + self._weights
+        header = f"func.func @main({', '.join(arguments)}) -> ({types})"
         end = f"return {', '.join(result.name for result in results)} : {types}" if results else "return"
         return "\n  ".join([f"{header} attributes {{luminal.simplify}} {{", *self._lines, end]) + "\n}\n"
 
