@@ -3,13 +3,14 @@
 import functools
 import importlib
 import os
+import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, overload
 
 from luminal._native import Array, Error, list_devices, list_rules
 from luminal._native import version as __version__
-from luminal.program import Program, StrPath, TensorSpec, compile_file, compile_text
+from luminal.program import Program, StrPath, TensorSpec, compile_file, compile_text, load
 
 if TYPE_CHECKING:
     from luminal.jax_jit import Function
@@ -25,26 +26,28 @@ __all__ = [
     "jit",
     "list_devices",
     "list_rules",
+    "load",
 ]
 
 
-def compile(source: StrPath | bytes, **options: Any) -> Any:
-    """Compiles an ONNX or MLIR file, or MLIR itself, to a callable on NumPy arrays or DLPack tensors.
+def compile(source: Any, **options: Any) -> Any:
+    """Compiles an ONNX or MLIR file, a `ModelProto` or MLIR itself, to a callable on NumPy arrays or DLPack tensors.
 
     A string with a `{` is MLIR unless a file has that name. The options are those of `luminal-runner`.
     """
+    if _is_onnx(source):
+        return _frontend("onnx", "onnx").compile(source, **options)
     if not isinstance(source, str | bytes | os.PathLike):
         raise Error(f"the source should be a path or MLIR, not a {type(source).__name__}")
     if isinstance(source, bytes) or (isinstance(source, str) and "{" in source and not os.path.exists(source)):  # noqa: PTH110
         return compile_text(source, **options)
-    if os.fspath(source).lower().endswith(".onnx"):
-        return _frontend("onnx", "onnx").compile(source, **options)
     return compile_file(source, **options)
 
 
 def export(model: Any, example_inputs: Any, path: StrPath, **options: Any) -> Any:
-    """Compiles a PyTorch model for inputs like these, and writes a file that `load` and the C runtime read."""
-    return _frontend("torch", "torch").export(model, example_inputs, path, **options)
+    """Compiles a PyTorch or ONNX model for inputs like these, and writes a file that `load` and the C runtime read."""
+    name = "onnx" if _is_onnx(model) else "torch"
+    return _frontend(name, name).export(model, example_inputs, path, **options)
 
 
 @overload
@@ -63,6 +66,12 @@ def jit(
     if function is None:
         return functools.partial(jit, static_argnums=static_argnums, static_argnames=static_argnames, **options)
     return _frontend("jax_jit", "jax").Function(function, static_argnums, static_argnames, options)
+
+
+def _is_onnx(source: object) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source).lower().endswith(".onnx")
+    return isinstance(source, getattr(sys.modules.get("onnx"), "ModelProto", ()))
 
 
 def _frontend(module: str, package: str) -> ModuleType:

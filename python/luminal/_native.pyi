@@ -47,10 +47,13 @@ class Program:
     def set_parameters(self, parameters: dict[str, Any]) -> None: ...
 
 def compile(
-    path: bytes, text: bytes | None, parameters: dict[str, Any], options: Sequence[tuple[str, bytes | None]]
+    path: bytes, text: bytes | None, parameters: dict[str, Any], options: list[tuple[str, bytes | None]]
 ) -> tuple[Program, list[bytes], bytes]:
     """The program, the compiler's warnings, and what `explain` asks for."""
 
+def save(program: Program, path: bytes, metadata: dict[bytes, bytes]) -> None: ...
+def load(path: bytes, options: list[tuple[str, bytes | None]], trust_weights: bool) -> Program: ...
+def is_program_file(path: bytes, /) -> bool: ...
 def digest(tensor: Any, /) -> bytes:
     """A hash of 128 bits of the elements of a tensor on the host."""
 

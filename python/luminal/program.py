@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Real
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -17,6 +18,11 @@ from luminal._threads import share_threads
 
 StrPath = str | os.PathLike[str]
 Parameters = Mapping[str, Any] | StrPath | None
+
+# The options of the search have nothing to do in a saved program, and these would go unheeded.
+_NEED_SOURCE = frozenset(
+    ["benchmark", "check_candidates", "disable_rule", "explain", "function", "html_report", "parameters", "report", "target", "tf32"]
+)
 
 
 class TensorSpec(NamedTuple):
@@ -51,7 +57,12 @@ class Program:
     @cached_property
     def report(self) -> dict[str, Any]:
         """What the runner's `--report` writes."""
-        return dict(json.loads(self._native.metadata.get(b"report", b"{}")))
+        return dict(json.loads(self.metadata.get("report", "{}")))
+
+    @cached_property
+    def metadata(self) -> Mapping[str, bytes]:
+        """What was given to `save`, and the report."""
+        return MappingProxyType({_decode(key): value for key, value in self._native.metadata.items()})
 
     def __call__(self, *inputs: Any) -> tuple[NDArray[Any], ...]:
         """Takes NumPy arrays or DLPack tensors, and gives new arrays on the host."""
@@ -79,6 +90,14 @@ class Program:
         other.set_parameters(parameters)
         return other
 
+    def save(self, path: StrPath, metadata: Mapping[str, str | bytes] | None = None) -> None:
+        """Writes the kernels and the present weights, for `load`, the runner and the C runtime."""
+        entries = (metadata or {}).items()
+        if not all(isinstance(key, str) and isinstance(value, str | bytes) for key, value in entries):
+            raise Error("metadata needs strings as keys, and strings or bytes as values")
+        encoded = {key.encode(): value.encode() if isinstance(value, str) else value for key, value in entries}
+        _native.save(self._native, _encode_path(path), encoded)
+
     def __repr__(self) -> str:
         inputs, results = (
             ", ".join(f"{spec.dtype}{list(spec.shape)}" for spec in specs) for specs in (self.inputs, self.results)
@@ -92,8 +111,19 @@ def compile_text(text: str | bytes, parameters: Parameters = None, **options: An
 
 
 def compile_file(path: StrPath, parameters: Parameters = None, **options: Any) -> Program:
-    """The same for a file."""
+    """The same for a file. As in the runner, it may be a saved program."""
+    if os.fspath(path).endswith(".luminal") or _native.is_program_file(_encode_path(path)):
+        return load(path, parameters=parameters, **options)
     return _compile(_encode_path(path), None, parameters, options)
+
+
+def load(path: StrPath, *, trust_weights: bool = False, **options: Any) -> Program:
+    """Loads a saved program without compiling. `trust_weights` skips their checksums, which read the whole file."""
+    for name, value in options.items():
+        if name in _NEED_SOURCE and value:
+            raise Error(f"{os.fspath(path)!r} is a compiled program, and {name} needs its source")
+    share_threads()
+    return Program(_native.load(_encode_path(path), _keywords(options), bool(trust_weights)))
 
 
 def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: dict[str, Any]) -> Program:
@@ -133,6 +163,8 @@ def _word(name: str, value: Any) -> bytes | None:
 
 
 def _encode_path(path: StrPath) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"a path should be a string or a `Path`, not a {type(path).__name__}")
     encoded = os.fsencode(path)
     if b"\0" in encoded:
         raise Error(f"{os.fspath(path)!r} holds a null character")

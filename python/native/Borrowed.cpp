@@ -21,10 +21,13 @@ struct Library {
   const dlpack::ExchangeApi *api = nullptr;
   /// PyTorch can negate a view lazily, which DLPack does not show.
   bool negatesLazily = false;
+  /// NumPy's arrays need not be asked where they lie.
+  bool isOnHost = false;
 };
 
 Library inspect(nb::handle type) {
-  Library library{type, nullptr, nb::hasattr(type, "is_neg")};
+  Library library{type, nullptr, nb::hasattr(type, "is_neg"),
+                  type.is(nb::module_::import_("numpy").attr("ndarray"))};
   nb::object capsule =
       nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), dlpack::ExchangeApi::kCapsule))
@@ -85,10 +88,10 @@ const Managed *contentsOf(nb::handle capsule) {
 }
 
 /// The capsule stays unconsumed, so that it frees the tensor itself.
-View viewThroughCapsule(nb::handle object, Stream stream) {
+View viewThroughCapsule(nb::handle object, bool isOnHost, Stream stream) {
   nb::object streamNumber = nb::none();
-  if (isOnCard(static_cast<DeviceType>(
-          nb::cast<int32_t>(nb::int_(object.attr("__dlpack_device__")()[0])))))
+  if (!isOnHost && isOnCard(static_cast<DeviceType>(nb::cast<int32_t>(
+                       nb::int_(object.attr("__dlpack_device__")()[0])))))
     streamNumber = nb::int_(stream ? reinterpret_cast<uintptr_t>(stream)
                                    : dlpack::kDefaultStream);
   nb::object capsule, method = object.attr("__dlpack__");
@@ -119,7 +122,7 @@ View viewOfNumpy(nb::handle object, Use use) {
   if (use != Use::Write)
     array = numpy.attr("asarray")(
         array, array.attr("dtype").attr("newbyteorder")("="), "C");
-  View view = viewThroughCapsule(array, nullptr);
+  View view = viewThroughCapsule(array, /*isOnHost=*/true, nullptr);
   if (isBF16)
     view.tensor.type.kind = dlpack::Kind::BFloat;
   return view;
@@ -144,14 +147,14 @@ View viewOf(nb::handle given, Use use, Stream stream) {
   }
   if (library.api)
     return viewThrough(*library.api, object, use);
-  if (!nb::hasattr(object, "__dlpack__")) {
+  if (!library.isOnHost && !nb::hasattr(object, "__dlpack__")) {
     if (use != Use::Write && isNumpy(object, "generic"))
       return viewOfNumpy(object, use);
     throw Failure("it is a " + std::string(nb::inst_name(object).c_str()) +
                   ", and not a NumPy array or a DLPack tensor");
   }
   try {
-    return viewThroughCapsule(object, stream);
+    return viewThroughCapsule(object, library.isOnHost, stream);
   } catch (nb::python_error &error) {
     if (!error.matches(PyExc_BufferError) || !isNumpy(object, "ndarray"))
       throw;

@@ -2,88 +2,44 @@
 
 #include "Interpreter.h"
 #include "Luminal/Dialect/HostTensors.h"
-#include "Luminal/Runtime/OS.h"
 #include "Luminal/Session/Compilation.h"
 #include "Luminal/Session/Values.h"
+#include "Luminal/Target/Placement.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Program.h"
-#include "llvm/Support/DynamicLibrary.h"
+#include "Session.h"
+#include "Text.h"
 #include "llvm/Support/thread.h"
 
 #include <cfenv>
 #include <future>
-#include <shared_mutex>
 
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 namespace luminal::python {
 namespace {
 
-using namespace mlir::luminal::session;
+using namespace session;
 using namespace nb::literals;
-using mlir::FailureOr;
-using mlir::LogicalResult;
 using runtime::Tensor;
-
-/// Throws what the thread's log says of a failure.
-void require(LogicalResult outcome) {
-  if (failed(outcome))
-    throw Failure(llvm::join(MessageLog::current()->errors, "\n"));
-}
-
-template <typename T>
-T require(FailureOr<T> value) {
-  require(LogicalResult(value));
-  return std::move(*value);
-}
-
-/// Any bytes, where Python's own conversion would refuse a path that is no
-/// UTF-8.
-std::string toString(const nb::bytes &bytes) {
-  return {bytes.c_str(), bytes.size()};
-}
-nb::bytes toBytes(const std::string &text) {
-  return nb::bytes(text.data(), text.size());
-}
-
-/// Guards the rules and the devices, to which a plugin adds.
-std::shared_mutex registries;
-
-void addPlugins(const Options &options) {
-  if (options.plugins.empty())
-    return;
-  std::unique_lock writing(registries);
-  // A plugin takes its symbols from the compiler, which Python loads privately.
-  llvm::sys::DynamicLibrary::getPermanentLibrary(
-      runtime::os::currentBinaryPath().c_str());
-  require(loadPlugins(options));
-}
 
 /// A compilation with all that it refers to. Only `open` takes Python objects.
 class Job {
 public:
   void open(const std::string &path, std::optional<std::string> text,
-            llvm::ArrayRef<Keyword> keywords, const nb::dict &given) {
+            const nb::list &keywords, const nb::dict &given) {
+    MessageLog log;
+    options = toOptions(keywords);
+    options.file = path;
     contents = std::move(text);
     {
       nb::gil_scoped_release release;
-      MessageLog log;
-      options = require(parseKeywords(keywords));
-      options.file = path;
       addPlugins(options);
-      std::shared_lock reading(registries);
-      steps = std::make_unique<Compilation>(
-          options, require(configureSearch(options, /*runs=*/true)));
-      steps->search.interrupt = &interrupt;
-      require(steps->openDevice());
+      std::shared_lock reading = lockRegistries();
+      choosePlace();
       if (!options.parameters.empty())
         named = orThrow(runtime::readSafetensors(options.parameters));
     }
-    place = {options.usesReference() ? options.device : steps->search.device,
-             steps->device};
     for (auto [key, object] : given) {
       std::string name = nb::str(key).c_str();
       named.insert_or_assign(name, place.keep(object, name));
@@ -92,7 +48,7 @@ public:
 
   void compile() {
     MessageLog log;
-    std::shared_lock reading(registries);
+    std::shared_lock reading = lockRegistries();
     require(steps->read(contents));
     bindArguments();
     steps->report.compileSeconds = steps->watch.seconds();
@@ -109,6 +65,29 @@ public:
   std::atomic<bool> interrupt = false;
 
 private:
+  /// A target that is named without a device need not be present.
+  void choosePlace() {
+    if (!options.target.empty() && options.device.empty() &&
+        !options.benchmark) {
+      mlir::luminal::SearchOptions search =
+          require(configureSearch(options, /*runs=*/false));
+      if (llvm::Error error = checkRunsOn(search.target, search.device)) {
+        place.name = search.target.name;
+        place.absence = toString(std::move(error));
+        require(orFail(requirementsOf(search.target)));
+        steps = std::make_unique<Compilation>(options, std::move(search));
+      }
+    }
+    if (!steps) {
+      steps = std::make_unique<Compilation>(
+          options, require(configureSearch(options, /*runs=*/true)));
+      require(steps->openDevice());
+      place = {options.usesReference() ? options.device : steps->search.device,
+               steps->device};
+    }
+    steps->search.interrupt = &interrupt;
+  }
+
   void bindArguments() {
     mlir::func::FuncOp function = steps->source.getFunction();
     require(checkTypes(function));
@@ -138,18 +117,30 @@ private:
   }
 
   void generate() {
+    using Purpose = mlir::luminal::Compiler::Purpose;
     require(steps->schedule());
-    require(steps->generateCode());
+    require(steps->generateCode(place.device ? Purpose::Run : Purpose::Save));
     for (runtime::Constant &constant : steps->executable.plan.constants)
       if (constant.source == runtime::Constant::Source::Value &&
           !constant.value.hasOwner())
         constant.value = orThrow(constant.value.clone());
-    require(steps->loadProgram(state.parameters));
-    if (options.benchmark || options.describesKernels())
-      measure();
+    if (place.device) {
+      require(steps->loadProgram(state.parameters));
+      if (options.benchmark || options.describesKernels())
+        measure();
+    } else if (options.describesKernels()) {
+      steps->explanation.emplace(
+          steps->executable.launchedAtLoad, steps->executable.launched,
+          llvm::ArrayRef<double>(), steps->search.target);
+    }
+    if (llvm::raw_string_ostream out(explanation);
+        options.explain && steps->explanation)
+      steps->explanation->print(out);
+    file.requirements = require(orFail(requirementsOf(steps->search.target)));
+    file.plan = steps->executable.plan;
+    file.metadata["report"] = steps->report.toJson();
     require(steps->writeReport());
     state.program = std::move(steps->program);
-    file.plan = std::move(steps->executable.plan);
   }
 
   /// On seeded random inputs, as the runner does when it is given none.
@@ -164,9 +155,6 @@ private:
     orThrow(steps->program->run(inputs, results));
     if (options.describesKernels())
       require(steps->explainMeasured(inputs, results));
-    if (llvm::raw_string_ostream out(explanation);
-        options.explain && steps->explanation)
-      steps->explanation->print(out);
     if (options.benchmark)
       steps->report.medianSeconds = median(
           require(timeRuns([&] { return steps->timeRun(inputs, results); })));
@@ -184,9 +172,9 @@ private:
 };
 
 Program Job::toProgram(const std::shared_ptr<Job> &job) {
-  job->file.metadata["report"] = job->steps->report.toJson();
   Program::Loader loader;
   if (job->options.usesReference()) {
+    job->file.metadata["report"] = job->steps->report.toJson();
     loader = [job](const runtime::Plan &, std::span<const Tensor> parameters)
         -> runtime::Result<std::unique_ptr<runtime::Program>> {
       Arguments arguments = job->arguments;
@@ -198,7 +186,7 @@ Program Job::toProgram(const std::shared_ptr<Job> &job) {
                                            std::move(arguments));
     };
     job->state.program = orThrow(loader({}, job->state.parameters));
-  } else {
+  } else if (job->place.device) {
     loader = [device = job->place.device](const runtime::Plan &plan,
                                           std::span<const Tensor> parameters) {
       return device->load(plan, parameters);
@@ -231,16 +219,8 @@ void compileOnOwnThread(Job &job) {
   outcome.get();
 }
 
-nb::tuple
-compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
-        const nb::dict &parameters,
-        const std::vector<std::pair<std::string, std::optional<nb::bytes>>>
-            &options) {
-  std::vector<Keyword> keywords;
-  keywords.reserve(options.size());
-  for (const auto &[name, value] : options)
-    keywords.emplace_back(name, value ? std::optional(toString(*value))
-                                      : std::nullopt);
+nb::tuple compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
+                  const nb::dict &parameters, const nb::list &keywords) {
   auto job = std::make_shared<Job>();
   job->open(toString(path),
             text ? std::optional(toString(*text)) : std::nullopt, keywords,

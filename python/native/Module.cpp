@@ -1,10 +1,12 @@
 // luminal._native. Its interface is python/luminal/_native.pyi.
 
 #include "Compile.h"
+#include "Files.h"
 #include "Luminal/Runtime/OS.h"
 #include "Luminal/Runtime/OpenMP.h"
 #include "Luminal/Transforms/Rules.h"
 #include "Program.h"
+#include "Text.h"
 #include "llvm/Support/xxhash.h"
 
 #include <cstring>
@@ -72,10 +74,8 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate, error);
   module.attr("version") = LUMINAL_VERSION;
   module.def("digest", digest);
-  module.def("library_path", [] {
-    std::string path = luminal::runtime::os::currentBinaryPath();
-    return nb::bytes(path.data(), path.size());
-  });
+  module.def("library_path",
+             [] { return toBytes(luminal::runtime::os::currentBinaryPath()); });
   module.def("list_devices", listDevices);
   module.def("list_rules", listRules);
   module.def("share_threads_with_openmp", [](const nb::bytes &library) {
@@ -84,4 +84,5 @@ NB_MODULE(_native, module) {
   bindArray(module);
   bindProgram(module);
   bindCompile(module);
+  bindFiles(module);
 }

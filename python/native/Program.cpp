@@ -2,6 +2,7 @@
 
 #include "Elements.h"
 #include "Luminal/Runtime/CudaMemory.h"
+#include "Text.h"
 
 #include <algorithm>
 #include <cstring>
@@ -86,9 +87,8 @@ nb::list specsOf(std::span<const TensorType> types,
   nb::list specs;
   for (size_t i = 0; i < types.size(); ++i) {
     std::string name = nameAt(names, i);
-    specs.append(nb::make_tuple(shapeOf(types[i]),
-                                namesOf(types[i].element).numpy,
-                                nb::bytes(name.data(), name.size())));
+    specs.append(nb::make_tuple(
+        shapeOf(types[i]), namesOf(types[i].element).numpy, toBytes(name)));
   }
   return specs;
 }
@@ -154,6 +154,8 @@ Stream Program::chooseStream(const nb::tuple &inputs,
 
 Program::Operands Program::borrowAll(const nb::tuple &objects, Use use,
                                      Stream stream) const {
+  if (!place.device)
+    throw Failure("the program can only be saved here: " + place.absence);
   bool isInput = use == Use::Read;
   const std::vector<TensorType> &types =
       isInput ? file.plan.inputs : file.plan.results;
@@ -264,7 +266,7 @@ void Program::setParameters(const nb::dict &parameters) {
       fresh->parameters.push_back(found == given.end() ? old->parameters[i]
                                                        : found->second);
     }
-    {
+    if (loader) {
       nb::gil_scoped_release release;
       fresh->program = orThrow(loader(file.plan, fresh->parameters));
     }
@@ -299,8 +301,7 @@ void bindProgram(nb::module_ &module) {
                    [](const Program &self) {
                      nb::dict metadata;
                      for (const auto &[key, value] : self.file.metadata)
-                       metadata[nb::bytes(key.data(), key.size())] =
-                           nb::bytes(value.data(), value.size());
+                       metadata[toBytes(key)] = toBytes(value);
                      return metadata;
                    })
       .def("run", &Program::run, "inputs"_a.none(), "results"_a.none(),

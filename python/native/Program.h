@@ -23,7 +23,9 @@ struct Place {
   runtime::Status check(const Borrowed &tensor) const;
 
   std::string name;
+  /// Null for a program that can only be saved, and `absence` then says why.
   std::shared_ptr<runtime::Device> device;
+  std::string absence;
   /// Its number, if it is a CUDA device.
   std::optional<int32_t> card;
 };
@@ -36,6 +38,7 @@ public:
     std::vector<runtime::Tensor> parameters;
     std::unique_ptr<runtime::Program> program;
   };
+  /// Null if there is nothing to load, or nowhere.
   using Loader =
       std::function<runtime::Result<std::unique_ptr<runtime::Program>>(
           const runtime::Plan &plan,

@@ -17,8 +17,8 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), 
 
 @pytest.fixture(autouse=True)
 def environment(monkeypatch):
-    """Puts the built tools on the PATH, and gives each test an empty cache that is not the user's."""
-    monkeypatch.setenv("PATH", f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    """Puts the built tools and this Python on the PATH, and gives each test an empty cache that is not the user's."""
+    monkeypatch.setenv("PATH", f"{BUILD / 'bin'}{os.pathsep}{Path(sys.executable).parent}", prepend=os.pathsep)
     with tempfile.TemporaryDirectory() as cache:
         monkeypatch.setenv("XDG_CACHE_HOME", cache)
         yield

@@ -233,6 +233,16 @@ SCALARS = [
         each(nn.elu, nn.selu, nn.mish, nn.log_sigmoid, nn.glu, partial(nn.gelu, approximate=False)),
         rand(3, 8),
     ),
+    program(
+        "dot_algorithms",
+        lambda a, b: [
+            lax.dot_general(x, b, (((3, 0), (1, 3)), ((1,), (2,))), algorithm)
+            for algorithm in ("BF16_BF16_F32", "BF16_BF16_F32_X3", "F16_F16_F16", "F32_F32_F32")
+            for x in (a, a[:, :, :0])
+        ],
+        i32(*range(120)).reshape(2, 3, 4, 5).astype(np.float32) % 7,
+        i32(*range(180)).reshape(6, 5, 3, 2).astype(np.float32) % 11,
+    ),
     program("select_n", lambda i, x: lax.select_n(i, x, -x, x * x), i32(0, 1, 2), rand(3)),
 ]
 

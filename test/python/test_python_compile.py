@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 import luminal
 from small_programs import binary, compile_product, product, whole_numbers
-from tools import OPT, ROOT, RUNNER, rules, run
+from tools import BUILD, OPT, ROOT, RUNNER, rules, run
 
 MATMUL = ROOT / "examples/matmul.mlir"
 A, B = whole_numbers(2, 3), whole_numbers(3, 2, seed=1)
@@ -126,6 +126,26 @@ def test_bad_sources(source, message, capfd):
     with refuses(message):
         luminal.compile(source, budget=0)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: data[:30] + b"\xff" * 8 + data[38:]])
+def test_damaged_bytecode(damage, tmp_path):
+    run(OPT, MATMUL, "--emit-bytecode", "-o", tmp_path / "a.mlirbc")
+    with pytest.raises(luminal.Error, match=r"is damaged|as bytecode"):
+        luminal.compile(damage((tmp_path / "a.mlirbc").read_bytes()), budget=0)
+
+
+def test_plugins():
+    """In another process, since a plugin stays."""
+    script = f"""
+import luminal, numpy as np
+x = np.random.default_rng(0).standard_normal((4, 65536), np.float32) - 4
+for _ in range(2):
+    program = luminal.compile("{ROOT}/examples/max_of_tanh.mlir", budget=0, load_plugin="{BUILD}/lib/HoistMonotone.so")
+    assert "hoist-monotone" in program.report["rules_used"]
+    assert np.allclose(program(x)[0], np.tanh(x).max(1))
+"""
+    run(sys.executable, "-c", script)
 
 
 def test_parameters_from_a_file(tmp_path):

@@ -468,3 +468,11 @@ func.func @main(%n: tensor<i32>) -> tensor<4xf32> {
   }) : (tensor<i32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func @main(%a: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  // expected-error @+1 {{its dimensions do not fit its operands' shapes}}
+  %c = stablehlo.dot_general %a, %a, contracting_dims = [1] x [0] : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %c : tensor<2x3xf32>
+}

@@ -43,3 +43,14 @@ func.func @prefixes(%x: tensor<1000xf32>, %start: tensor<f32>) -> tensor<1000xf3
   } -> tensor<1000xf32>, tensor<f32>
   return %y#0 : tensor<1000xf32>
 }
+
+// CHECK-LABEL: @rounded_factors
+// CHECK: luminal.cast {{.*}} tensor<2x3xbf16>
+// CHECK: luminal.sum_reduce
+func.func @rounded_factors(%a: tensor<2x3xf32>, %b: tensor<3x4xbf16>) -> tensor<2x4xf32> {
+  %c = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0], precision = [DEFAULT, DEFAULT],
+      algorithm = <lhs_precision_type = bf16, rhs_precision_type = bf16, accumulation_type = f32,
+                   num_primitive_operations = 1, allow_imprecise_accumulation = false>
+      : (tensor<2x3xf32>, tensor<3x4xbf16>) -> tensor<2x4xf32>
+  return %c : tensor<2x4xf32>
+}

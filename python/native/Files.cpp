@@ -1,0 +1,52 @@
+#include "Files.h"
+
+#include "Program.h"
+#include "Session.h"
+#include "Text.h"
+
+namespace luminal::python {
+
+using namespace nb::literals;
+
+static void save(const Program &program, const nb::bytes &path,
+                 const nb::dict &metadata) {
+  if (program.place.name == "reference")
+    throw Failure(
+        "a program for the device 'reference' has no kernels to save");
+  runtime::ProgramFile file = program.file;
+  for (auto [key, value] : metadata)
+    file.metadata[toString(nb::cast<nb::bytes>(key))] =
+        toString(nb::cast<nb::bytes>(value));
+  std::string destination = toString(path);
+  std::shared_ptr<const Program::State> state = program.state;
+  nb::gil_scoped_release release;
+  orThrow(saveProgram(destination, file, state->parameters,
+                      program.place.device.get()));
+}
+
+static Program load(const nb::bytes &path, const nb::list &keywords,
+                    bool trustsWeights) {
+  session::MessageLog log;
+  session::Options options = toOptions(keywords);
+  options.file = toString(path);
+  nb::gil_scoped_release release;
+  addPlugins(options);
+  std::shared_lock reading = lockRegistries();
+  runtime::LoadedProgram loaded = orThrow(runtime::loadProgram(
+      options.file, {options.device, options.threads, trustsWeights}));
+  return {{loaded.deviceName, std::move(loaded.device)},
+          std::move(loaded.file),
+          {},
+          nullptr,
+          {.program = std::move(loaded.program)}};
+}
+
+void bindFiles(nb::module_ &module) {
+  module.def("save", save, "program"_a, "path"_a, "metadata"_a);
+  module.def("load", load, "path"_a, "options"_a, "trust_weights"_a);
+  module.def("is_program_file", [](const nb::bytes &path) {
+    return runtime::isProgramFile(toString(path));
+  });
+}
+
+} // namespace luminal::python
