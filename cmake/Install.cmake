@@ -22,6 +22,9 @@ install(TARGETS ${layers} LuminalMLIR ${LUMINAL_TOOLS} LuminalPlugin EXPORT Lumi
         INCLUDES DESTINATION include)
 install(TARGETS LuminalCRuntime EXPORT LuminalCRuntime
         LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+if(TARGET luminal-conformance)
+  install(TARGETS luminal-conformance RUNTIME DESTINATION bin OPTIONAL)
+endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ ${PROJECT_BINARY_DIR}/include/
         DESTINATION include
         FILES_MATCHING PATTERN *.h PATTERN *.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)

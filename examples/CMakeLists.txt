@@ -14,6 +14,12 @@ set_target_properties(ToyDevice PROPERTIES PREFIX "" DEFINE_SYMBOL "")
 add_executable(run_program run_program.c)
 target_link_libraries(run_program PRIVATE LuminalCRuntime)
 
+# The archive alone: as a target it would bring a second copy of MLIR's core.
+if(TARGET MLIRCAPIIR)
+  add_executable(compile_module compile_module.c)
+  target_link_libraries(compile_module PRIVATE $<TARGET_FILE:MLIRCAPIIR> LuminalCAPI)
+endif()
+
 # The tests build nn-opt against the installed package. This is for clang-tidy.
 luminal_tablegen(nn-opt/NnOps.td nn-opt/NnDialect.h.inc -gen-dialect-decls)
 luminal_tablegen(nn-opt/NnOps.td nn-opt/NnDialect.cpp.inc -gen-dialect-defs)

@@ -142,7 +142,7 @@ for group in "$@"; do
   test)
     system+=(libgtest-dev libgmock-dev python3-dev python3-venv) python+=(test)
     # To link and run programs for AArch64.
-    system+=(qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross)
+    system+=(qemu-user libc6-dev-arm64-cross libstdc++-12-dev-arm64-cross)
     ;;
   lint) system+=(clang-format-22 clang-tidy-22 libclang-22-dev python3-venv) python+=(lint) ;;
   # torch.compile builds its kernels with g++, against Python's headers.

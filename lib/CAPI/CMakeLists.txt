@@ -11,3 +11,6 @@ else()
   target_link_options(LuminalCRuntime PRIVATE LINKER:--version-script=${script}
                       LINKER:-z,defs,-z,nodelete)
 endif()
+
+# The compiler, and the same runtime.
+luminal_library(LuminalCAPI LuminalSession)

@@ -13,14 +13,12 @@ struct LuminalError {
 };
 
 struct LuminalProgram {
-  /// The plan may borrow from `source`. Without a device it can only be saved.
-  explicit LuminalProgram(luminal::runtime::LoadedProgram loaded,
-                          std::shared_ptr<const void> source = nullptr);
+  /// Without a device it can only be saved.
+  explicit LuminalProgram(::luminal::runtime::LoadedProgram loaded);
   LuminalProgram(const LuminalProgram &) = delete;
   LuminalProgram &operator=(const LuminalProgram &) = delete;
 
-  std::shared_ptr<const void> source;
-  luminal::runtime::LoadedProgram loaded;
+  ::luminal::runtime::LoadedProgram loaded;
   std::vector<LuminalTensorInfo> inputs, results;
   std::deque<std::string> typeNames;
 };

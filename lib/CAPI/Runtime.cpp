@@ -9,9 +9,8 @@ using namespace luminal::capi;
 using namespace luminal::runtime;
 using std::to_string;
 
-LuminalProgram::LuminalProgram(LoadedProgram program,
-                               std::shared_ptr<const void> source)
-    : source(std::move(source)), loaded(std::move(program)) {
+LuminalProgram::LuminalProgram(LoadedProgram program)
+    : loaded(std::move(program)) {
   auto describe = [&](const std::vector<TensorType> &types,
                       std::vector<std::string> &names) {
     names.resize(types.size());

@@ -3,6 +3,7 @@
 #include "Luminal/Conversion/LuminalToVector.h"
 
 #include "EntryPoints.h"
+#include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/Tensor.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -81,7 +82,7 @@ static Launcher launchInParallel(CpuKernel kernel, MemRefType scratch,
 LogicalResult mlir::luminal::convertToVector(ModuleOp module,
                                              const Target &target,
                                              bool inParallel) {
-  if (target.gpu)
+  if (kindOf(target) != TargetKind::Cpu)
     return emitError(module.getLoc())
            << "target '" << target.name << "' is no CPU";
   auto lower = [&](ModuleOp output, KernelOp kernel,

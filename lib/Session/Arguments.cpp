@@ -78,4 +78,33 @@ FailureOr<Arguments> bindParameters(func::FuncOp function,
   return arguments;
 }
 
+FailureOr<Arguments> bindParameterFile(func::FuncOp function,
+                                       const std::string &path) {
+  if (failed(checkTypes(function)))
+    return failure();
+  if (path.empty())
+    return Arguments(function.getNumArguments());
+  FailureOr<runtime::NamedTensors> file =
+      orFail(runtime::readSafetensors(path));
+  if (failed(file))
+    return failure();
+  return bindParameters(function, *file, "'" + path + "'");
+}
+
+FailureOr<std::vector<runtime::Tensor>>
+collectParameters(func::FuncOp function, const Arguments &arguments) {
+  std::vector<runtime::Tensor> parameters;
+  for (auto [i, value] : llvm::enumerate(arguments)) {
+    if (!function.getArgAttr(i, kParameterAttr))
+      continue;
+    if (!value)
+      return fail(describeArgument(function, i) +
+                  " is a parameter, which the program holds, so it needs a "
+                  "value from " +
+                  spell("--parameters"));
+    parameters.push_back(*value);
+  }
+  return parameters;
+}
+
 } // namespace mlir::luminal::session

@@ -6,7 +6,9 @@
 #include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/Cuda.h"
 #include "Luminal/Runtime/OS.h"
+#include "Luminal/Runtime/Plugin.h"
 #include "Luminal/Runtime/Vulkan.h"
+#include "Luminal/Session/Arguments.h"
 #include "Luminal/Session/Errors.h"
 #include "Luminal/Session/Files.h"
 #include "Luminal/Session/GpuFiles.h"
@@ -28,7 +30,7 @@ static FailureOr<Placement> choosePlacement(const Options &options, bool runs) {
   std::string device = options.usesReference() ? "" : options.device;
   if (!device.empty() && device != "cpu" &&
       !runtime::isVulkanDeviceName(device) &&
-      !runtime::isCudaDeviceName(device))
+      !runtime::isCudaDeviceName(device) && !runtime::findDevicePlugin(device))
     return fail("device '" + device + "' is not available: see " +
                 spell("--list-devices"));
   FailureOr<Placement> placement = orFail(Placement::choose(
@@ -44,7 +46,10 @@ static FailureOr<Placement> choosePlacement(const Options &options, bool runs) {
   if (runs)
     if (llvm::Error error = checkRunsOn(target, placement->device))
       return fail(toString(std::move(error)) +
-                  "; --emit compiles without running");
+                  (MessageLog::current() ? ""
+                   : options.save.empty()
+                       ? "; --emit compiles without running"
+                       : "; without inputs, --save compiles without running"));
   if (options.emit && failed(checkFormat(*options.emit, target)))
     return failure();
   return placement;
@@ -54,7 +59,9 @@ LogicalResult loadPlugins(const Options &options) {
   LogicalResult outcome = success();
   for (const std::string &path : options.plugins) {
     failOnCrash("the plugin '" + path + "' crashed while it was loaded", [&] {
-      if (llvm::Error error = loadRulePlugin(path))
+      // Each call of a library names its plugins anew.
+      if (llvm::Error error =
+              MessageLog::current() ? loadPlugin(path) : loadRulePlugin(path))
         outcome = fail(toString(std::move(error)));
     });
   }
@@ -67,6 +74,7 @@ FailureOr<SearchOptions> configureSearch(const Options &options, bool runs) {
   FailureOr<StrategyKind> strategy = orFail(parseStrategy(options.strategy));
   if (failed(placement) || failed(rules) || failed(strategy) ||
       failed(checkDestination(options.outputPath)) ||
+      failed(checkDestination(options.save)) ||
       failed(checkDestination(options.report)) ||
       failed(checkDestination(options.htmlReport)))
     return failure();
@@ -93,6 +101,8 @@ static std::vector<KernelOp> kernelsOf(ArrayRef<PlannedLaunch> launches) {
 static FailureOr<int64_t> countScratchBytes(ArrayRef<KernelOp> kernels,
                                             const Target &target) {
   int64_t bytes = 0;
+  if (kindOf(target) == TargetKind::Plugin)
+    return bytes;
   if (target.gpu && !kernels.empty())
     loadGpuKernelDialects(*KernelOp(kernels.front()).getContext());
 
@@ -122,6 +132,14 @@ LogicalResult Compilation::openDevice() {
     return failure();
   device = std::move(*opened);
   return success();
+}
+
+LogicalResult Compilation::openDeviceIfItSuits() {
+  if (failed(orFail(requirementsOf(search.target))))
+    return failure();
+  return llvm::errorToBool(checkRunsOn(search.target, search.device))
+             ? success()
+             : openDevice();
 }
 
 LogicalResult Compilation::read(std::optional<StringRef> contents) {
@@ -201,6 +219,39 @@ LogicalResult Compilation::loadProgram(ArrayRef<runtime::Tensor> parameters) {
   return success();
 }
 
+/// The arena, and the scratch memory of as many threads as the target has.
+static int64_t estimateArenaBytes(const runtime::Plan &plan, int64_t cores) {
+  size_t scratch = 0;
+  for (const runtime::Launch &launch : plan.launches) {
+    const runtime::Kernel &kernel = plan.kernels[launch.kernel];
+    size_t each = llvm::alignTo(kernel.scratchBytes, runtime::kAlignment);
+    scratch =
+        std::max(scratch, kernel.tasks > kernel.grain ? cores * each : each);
+  }
+  return static_cast<int64_t>(plan.arenaBytes + scratch);
+}
+
+FailureOr<runtime::ProgramFile> Compilation::toProgramFile() {
+  FailureOr<runtime::Requirements> wanted =
+      orFail(requirementsOf(search.target));
+  if (failed(wanted))
+    return failure();
+  runtime::ProgramFile file{std::move(*wanted), executable.plan};
+  func::FuncOp function = source.getFunction();
+  for (unsigned position : executable.inputs) {
+    SmallVector<StringRef> names = namesOf(function, position);
+    file.inputNames.emplace_back(names.empty() ? "" : names.front());
+  }
+  for (unsigned i = 0; i < function.getNumResults(); ++i) {
+    auto name = function.getResultAttrOfType<StringAttr>(i, "luminal.name");
+    file.resultNames.emplace_back(name ? name.strref() : "");
+  }
+  if (!program)
+    report.arenaBytes = estimateArenaBytes(file.plan, search.target.cores);
+  file.metadata["report"] = report.toJson();
+  return file;
+}
+
 LogicalResult Compilation::explainMeasured(const runtime::Buffers &inputs,
                                            const runtime::Buffers &results) {
   std::vector<double> seconds(executable.launched.size());
@@ -219,11 +270,17 @@ LogicalResult Compilation::explainMeasured(const runtime::Buffers &inputs,
   return success();
 }
 
+FailureOr<double> timeProgram(runtime::Program &program,
+                              const runtime::Buffers &inputs,
+                              const runtime::Buffers &results) {
+  if (auto *cuda = dynamic_cast<runtime::CudaProgram *>(&program))
+    return orFail(cuda->timeColdRun(inputs, results));
+  return timeOnHost([&] { return orFail(program.run(inputs, results)); });
+}
+
 FailureOr<double> Compilation::timeRun(const runtime::Buffers &inputs,
                                        const runtime::Buffers &results) const {
-  if (auto *cuda = dynamic_cast<runtime::CudaProgram *>(program.get()))
-    return orFail(cuda->timeColdRun(inputs, results));
-  return timeOnHost([&] { return orFail(program->run(inputs, results)); });
+  return timeProgram(*program, inputs, results);
 }
 
 LogicalResult Compilation::writeReport() const {

@@ -19,7 +19,8 @@ LogicalResult checkFormat(Emit format, const Target &target) {
       {{SPIRV, MSL}, "a GPU: use --emit=spirv, msl or mlir"},
       {{PTX, LLVM, Assembly}, "an NVIDIA GPU: use --emit=ptx, llvm or mlir"},
       {{HSACO, LLVM, Assembly},
-       "an AMD GPU: use --emit=hsaco, asm, llvm or mlir"}};
+       "an AMD GPU: use --emit=hsaco, asm, llvm or mlir"},
+      {{}, "a plugin's device: use --emit=mlir or --save"}};
   const Formats &formats = byKind[llvm::to_underlying(kindOf(target))];
   if (format != MLIR && !llvm::is_contained(formats.own, format))
     return fail("'" + target.name + "' is " + formats.advice);

@@ -7,6 +7,7 @@
 #include "Luminal/Session/Errors.h"
 #include "llvm/ADT/SmallPtrSet.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -60,7 +61,7 @@ const Option kOptions[] = {
     {"--cache-only", "", &Options::cacheOnly,
      "a region that is not in the cache is an error"},
     {"--load-plugin", "LIB", &Options::plugins,
-     "add the rules of a library; repeatable"},
+     "add the rules or the device of a library; repeatable"},
     {"--disable-rule", "NAME", &Options::disabledRules, "repeatable"},
     {"--check-candidates", "N", &Options::checkCandidates,
      "check N random programs of each e-graph"},
@@ -80,12 +81,13 @@ const Option kOptions[] = {
      "only write mlir, llvm, asm, ptx, hsaco, spirv or msl"},
     {"-o", "PATH", &Options::outputPath,
      "where --emit and --print-target write"},
+    {"--save", "FILE", &Options::save,
+     "write the compiled program, which runs without a search"},
     {"--print-target", "", &Options::printTarget,
      "write the description that --target=@FILE reads"},
     {"--list-rules", "", &Options::listRules, "one rule per line"},
     {"--list-devices", "", &Options::listDevices, "the devices present"},
     {"--help", "", &Options::help, "this text"},
-    {"--save", "FILE", Unavailable()},
     {"--bound", "NAME=N", Unavailable()},
 
 };
@@ -98,6 +100,7 @@ constexpr StringRef kCommandLineOnly[] = {"--input",
                                           "--benchmark-on-request",
                                           "--emit",
                                           "-o",
+                                          "--save",
                                           "--print-target",
                                           "--list-rules",
                                           "--list-devices",
@@ -217,20 +220,28 @@ StringRef usualTarget(Emit format) {
   }
 }
 
+bool isSameFile(StringRef path, StringRef other) {
+  return !path.empty() && !other.empty() &&
+         llvm::sys::fs::equivalent(path, other);
+}
+
 LogicalResult checkCombination(const Options &o) {
   struct Conflict {
     bool found;
     std::string message;
   };
-  bool usesRun = !o.inputs.empty() || !o.outputs.empty() ||
-                 !o.expectedOutputs.empty() || o.benchmark ||
-                 o.benchmarkOnRequest;
   bool usesKernels = o.emit || o.describesKernels() || o.checkCandidates;
   const Conflict conflicts[] = {
       {o.noCache && o.cacheOnly, spell("--no-cache") + " and " +
                                      spell("--cache-only") +
                                      " exclude each other"},
-      {o.emit && usesRun,
+      {!o.save.empty() && (o.emit || o.printTarget || o.usesReference()),
+       "--save goes with none of --emit, -o, --print-target and "
+       "--device=reference"},
+      {o.save == "-", "--save needs a file"},
+      {isSameFile(o.save, o.file) || isSameFile(o.save, o.parameters),
+       "--save would replace '" + o.save + "', which the program is made from"},
+      {o.emit && o.asksForRun(),
        "--emit and -o compile without running, so they take no inputs, "
        "outputs or benchmark"},
       {o.usesReference() && usesKernels,
@@ -312,7 +323,8 @@ FailureOr<Options> parseKeywords(ArrayRef<Keyword> keywords) {
 void printHelp(raw_ostream &out) {
   out << "usage: luminal-runner FILE [options]\n\n"
          "Compiles and runs a function of luminal, linalg or TOSA ops. FILE is "
-         "MLIR text or\nbytecode, and - is standard input.\n\n";
+         "MLIR text or\nbytecode, or a program from --save, and - is standard "
+         "input.\n\n";
   for (const Option &option : kOptions) {
     if (std::holds_alternative<Unavailable>(option.field))
       continue;

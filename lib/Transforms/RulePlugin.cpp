@@ -8,6 +8,8 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SHA256.h"
 
+#include <mutex>
+
 using namespace mlir;
 using namespace mlir::luminal;
 
@@ -20,6 +22,8 @@ StringRef mlir::luminal::fingerprintRulePlugins() { return fingerprints(); }
 
 static llvm::Error load(StringRef path, bool skipsKnown) {
   static DenseSet<const RulePlugin *> known;
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
   auto fail = [&](const Twine &reason) {
     return llvm::createStringError("cannot load the plugin '" + path +
                                    "': " + reason);

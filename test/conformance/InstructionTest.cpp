@@ -144,7 +144,7 @@ TEST_P(Instructions, FunctionsOfFloats) {
     expect(LuminalOpExp2, type, {{0, 10, -140, -kInf, kInf, kNan, 2000}},
            {1, 1024, 0x1p-140, 0, kInf, kNan, kInf});
     expect(LuminalOpExp2, type, {{0.5, -20.25}},
-           {1.4142135623730951, 8.0194130398555228e-07}, 4 * unit);
+           {1.4142135623730951, 8.019413139855523e-07}, 4 * unit);
     expect(LuminalOpLog2, type, {{1, 8, 0x1p-140, 0, -1, kInf, kNan}},
            {0, 3, -140, -kInf, kNan, kInf, kNan});
     expect(LuminalOpLog2, type, {{10, 0.75}},

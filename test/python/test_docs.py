@@ -1,6 +1,6 @@
 """Runs the commands and checks the IR that README.md and docs/*.md show.
 
-A page's fenced blocks run in order, in one scratch folder where `build`, `examples` and `test`
+A page's fenced blocks run in order, in one scratch folder where `build`, `examples`, `include` and `test`
 are linked and Luminal's and LLVM's tools are on the PATH:
 
 - ```console holds `$ command` lines, each followed by what it prints. Commands are bash and may
@@ -61,7 +61,7 @@ def run_console(block, folder):
 
 
 def run_page(text, folder):
-    for name in ("build", "examples", "test"):
+    for name in ("build", "examples", "include", "test"):
         (folder / name).symlink_to(ROOT / name)
     for file, language, block in BLOCK.findall(text):
         if file:

@@ -75,7 +75,6 @@ def test_lists_and_help():
         ("--benchmark=yes", "--benchmark needs true or false"),
         ("--report", "--report needs a value"),
         ("--report=", "--report needs a value"),
-        ("--save=x", "--save is not available"),
         ("--bound=n=4", "--bound is not available"),
         ("--load-plugin=x.so", "cannot load the plugin 'x.so': No such file"),
         ("--device=cuda:1", "device 'cuda:1' is not available"),

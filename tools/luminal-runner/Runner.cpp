@@ -2,6 +2,7 @@
 
 #include "Runner.h"
 
+#include "Finish.h"
 #include "Luminal/Dialect/Reference.h"
 #include "Luminal/Session/Compilation.h"
 #include "Luminal/Session/Errors.h"
@@ -10,6 +11,7 @@
 #include "Luminal/Target/CpuCode.h"
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/RuleRegistry.h"
+#include "Saved.h"
 #include "Signature.h"
 #include "llvm/Support/FileSystem.h"
 
@@ -33,27 +35,48 @@ public:
       : Compilation(options, std::move(search)), signature(options) {}
 
   LogicalResult execute() {
-    if ((!options.usesReference() && !options.emit && failed(openDevice())) ||
-        failed(read()) ||
+    if (failed(findDevice()) || failed(read()) ||
         failed(signature.bindParameters(source.getFunction())))
       return failure();
     report.compileSeconds = watch.seconds();
     if (options.emit)
       return success(succeeded(schedule()) && succeeded(emit()));
+    // Random data must not become a file's weights.
+    if (!options.save.empty() && options.inputs.empty() &&
+        failed(
+            collectParameters(source.getFunction(), signature.getArguments())))
+      return failure();
+    if (options.onlySaves())
+      return success(succeeded(schedule()) && succeeded(describePlan()) &&
+                     succeeded(generateCode(Compiler::Purpose::Save)) &&
+                     succeeded(save(select<Tensor>(signature.takeArguments(),
+                                                   executable.parameters))) &&
+                     succeeded(writeReport()));
     if (onlyChecksCandidates())
       return success(succeeded(schedule()) && succeeded(describePlan()) &&
                      succeeded(writeReport()));
-    if (failed(signature.readValues(source.getFunction())))
+    if (failed(signature.readValues()))
       return failure();
     return options.usesReference() ? interpret() : runOnDevice();
   }
 
 private:
+  LogicalResult findDevice() {
+    if (options.usesReference() || options.emit)
+      return success();
+    return options.onlySaves() ? openDeviceIfItSuits() : openDevice();
+  }
+
   bool onlyChecksCandidates() const {
     return options.checkCandidates && signature.needsInputs() &&
-           options.inputs.empty() && options.outputs.empty() &&
-           options.expectedOutputs.empty() && !options.benchmark &&
-           !options.benchmarkOnRequest && !options.describesKernels();
+           !options.asksForRun() && !options.describesKernels();
+  }
+
+  LogicalResult save(ArrayRef<Tensor> parameters) {
+    FailureOr<runtime::ProgramFile> file = toProgramFile();
+    if (failed(file))
+      return failure();
+    return orFail(saveProgram(options.save, *file, parameters, device.get()));
   }
 
   /// Gives the code. If that goes to a file, the plan and the constants go
@@ -116,8 +139,12 @@ private:
   /// Compiles and loads the program, and gives it its buffers.
   LogicalResult load() {
     std::vector<Tensor> arguments = signature.takeArguments();
-    if (failed(generateCode()) ||
-        failed(loadProgram(select<Tensor>(arguments, executable.parameters))))
+    if (failed(generateCode()))
+      return failure();
+    std::vector<Tensor> parameters =
+        select<Tensor>(arguments, executable.parameters);
+    if (failed(loadProgram(parameters)) ||
+        (!options.save.empty() && failed(save(parameters))))
       return failure();
     executable.plan.constants.clear();
 
@@ -148,17 +175,10 @@ private:
     return finish(*results, [&] { return timeRun(inputs, outputs); });
   }
 
-  /// What follows the first run, on any device.
   LogicalResult finish(ArrayRef<Tensor> results, Run run) {
-    bool isRight = succeeded(signature.compareResults(results));
-    if (isRight && options.benchmark) {
-      report.medianSeconds = benchmark(run);
-      if (!report.medianSeconds)
-        return failure();
-    }
-    if (failed(writeReport()) || !isRight)
-      return failure();
-    return options.benchmarkOnRequest ? benchmarkOnRequest(run) : success();
+    return finishRun(
+        options, succeeded(signature.compareResults(results)), report,
+        [&] { return writeReport(); }, run);
   }
 
   Signature signature;
@@ -192,8 +212,10 @@ LogicalResult execute(const Options &options) {
     printLists(options);
     return success();
   }
-  FailureOr<SearchOptions> search =
-      configureSearch(options, /*runs=*/!options.emit && !options.printTarget);
+  if (!options.printTarget && isSavedProgram(options.file))
+    return runSaved(options);
+  bool runs = !options.emit && !options.printTarget && !options.onlySaves();
+  FailureOr<SearchOptions> search = configureSearch(options, runs);
   if (failed(search))
     return failure();
   if (options.printTarget)

@@ -11,22 +11,23 @@ namespace mlir::luminal::session {
 
 using runtime::Tensor;
 
-LogicalResult Signature::bindParameters(func::FuncOp function) {
-  if (failed(checkTypes(function)))
-    return failure();
-  arguments.resize(function.getNumArguments());
-  if (options.parameters.empty())
-    return success();
-  FailureOr<runtime::NamedTensors> file =
-      orFail(runtime::readSafetensors(options.parameters));
-  if (failed(file))
-    return failure();
+void Signature::declare(Interface declared) {
+  interface = std::move(declared);
+  arguments.resize(interface.arguments.size());
+}
 
-  FailureOr<Arguments> bound =
-      session::bindParameters(function, *file, "'" + options.parameters + "'");
+LogicalResult Signature::bindParameters(func::FuncOp function) {
+  FailureOr<Arguments> bound = bindParameterFile(function, options.parameters);
   if (failed(bound))
     return failure();
   arguments = std::move(*bound);
+  interface.name = "@" + function.getName().str();
+  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes())) {
+    interface.arguments.push_back(toRuntimeType(type));
+    interface.argumentNames.push_back(describeArgument(function, i));
+  }
+  for (Type type : function.getResultTypes())
+    interface.results.push_back(toRuntimeType(type));
   return success();
 }
 
@@ -34,24 +35,24 @@ bool Signature::needsInputs() const {
   return llvm::any_of(arguments, [](const auto &value) { return !value; });
 }
 
-LogicalResult Signature::readInputs(func::FuncOp function) {
+LogicalResult Signature::readInputs() {
   SmallVector<unsigned> open;
   for (auto [position, value] : llvm::enumerate(arguments))
     if (!value)
       open.push_back(position);
   auto typeOf = [&](unsigned position) {
-    return toRuntimeType(function.getArgumentTypes()[position]);
+    return interface.arguments[position];
   };
   size_t given = options.inputs.size();
   isRandom = given == 0 && !open.empty() &&
              (options.benchmark || options.benchmarkOnRequest ||
               options.describesKernels());
   if (!isRandom && given != open.size()) {
-    std::string message = "@" + function.getName().str() + " takes " +
+    std::string message = interface.name + " takes " +
                           countOf(std::ssize(open), "input") +
                           ", and --input gives " + std::to_string(given);
     if (given < open.size())
-      message += ": " + describeArgument(function, open[given]) +
+      message += ": " + interface.argumentNames[open[given]] +
                  " is missing, and should be " + typeOf(open[given]).toString();
     return fail(message);
   }
@@ -62,7 +63,7 @@ LogicalResult Signature::readInputs(func::FuncOp function) {
         isRandom ? randomValue(typeOf(position), random)
                  : parseValue(options.inputs[i], typeOf(position));
     if (!value)
-      return fail("the input for " + describeArgument(function, position) +
+      return fail("the input for " + interface.argumentNames[position] +
                   (isRandom ? " cannot be made: " : " ") +
                   value.error().message);
     arguments[position] = *value;
@@ -70,13 +71,13 @@ LogicalResult Signature::readInputs(func::FuncOp function) {
   return success();
 }
 
-LogicalResult Signature::checkOutputs(func::FuncOp function) const {
+LogicalResult Signature::checkOutputs() const {
   for (auto [name, count] :
        {std::pair("--output", options.outputs.size()),
         std::pair("--expected-output", options.expectedOutputs.size())})
-    if (count && count != function.getNumResults())
-      return fail("@" + function.getName() + " has " +
-                  countOf(function.getNumResults(), "result") + ", and " +
+    if (count && count != interface.results.size())
+      return fail(interface.name + " has " +
+                  countOf(std::ssize(interface.results), "result") + ", and " +
                   name + " gives " + Twine(count));
   llvm::StringSet<> paths;
   for (StringRef output : options.outputs) {
@@ -94,12 +95,11 @@ LogicalResult Signature::checkOutputs(func::FuncOp function) const {
   return success();
 }
 
-LogicalResult Signature::readValues(func::FuncOp function) {
-  if (failed(readInputs(function)) || failed(checkOutputs(function)))
+LogicalResult Signature::readValues() {
+  if (failed(readInputs()) || failed(checkOutputs()))
     return failure();
   for (auto [i, text] : llvm::enumerate(options.expectedOutputs)) {
-    runtime::Result<Tensor> value =
-        parseValue(text, toRuntimeType(function.getResultTypes()[i]));
+    runtime::Result<Tensor> value = parseValue(text, interface.results[i]);
     if (!value)
       return fail("the expected output for result " + Twine(i) + " " +
                   value.error().message);

@@ -9,18 +9,31 @@
 
 namespace mlir::luminal::session {
 
+/// The arguments and the results of a function or of a saved program.
+struct Interface {
+  /// How messages call it.
+  std::string name;
+  std::vector<runtime::TensorType> arguments, results;
+  /// How they call each argument.
+  std::vector<std::string> argumentNames;
+};
+
 class Signature {
 public:
   explicit Signature(const Options &options) : options(options) {}
 
+  /// Either this or `bindParameters` comes first.
+  void declare(Interface declared);
   /// Finds the arguments that `--parameters` gives, and marks them.
   LogicalResult bindParameters(func::FuncOp function);
   /// Reads the other arguments and the expected results, and checks that the
   /// results have somewhere to go.
-  LogicalResult readValues(func::FuncOp function);
+  LogicalResult readValues();
 
   /// Whether some argument has no value until `readValues`.
   bool needsInputs() const;
+  /// The values so far.
+  const Arguments &getArguments() const { return arguments; }
   /// One tensor for each argument.
   std::vector<runtime::Tensor> takeArguments();
 
@@ -28,10 +41,11 @@ public:
   LogicalResult compareResults(ArrayRef<runtime::Tensor> results) const;
 
 private:
-  LogicalResult readInputs(func::FuncOp function);
-  LogicalResult checkOutputs(func::FuncOp function) const;
+  LogicalResult readInputs();
+  LogicalResult checkOutputs() const;
 
   const Options &options;
+  Interface interface;
   Arguments arguments;
   std::vector<runtime::Tensor> expected;
   bool isRandom = false;

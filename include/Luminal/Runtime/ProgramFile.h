@@ -59,7 +59,7 @@ struct LoadedProgram {
   /// It can be saved again.
   ProgramFile file;
   std::string deviceName;
-  std::unique_ptr<Device> device;
+  std::shared_ptr<Device> device;
   std::unique_ptr<Program> program;
 };
 

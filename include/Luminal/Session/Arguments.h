@@ -26,6 +26,16 @@ FailureOr<Arguments> bindParameters(func::FuncOp function,
                                     const runtime::NamedTensors &tensors,
                                     const std::string &origin);
 
+/// `checkTypes`, and `bindParameters` with the safetensors at `path` unless
+/// that is empty.
+FailureOr<Arguments> bindParameterFile(func::FuncOp function,
+                                       const std::string &path);
+
+/// The values of the arguments that are marked as parameters, in order. Fails
+/// if one has none.
+FailureOr<std::vector<runtime::Tensor>>
+collectParameters(func::FuncOp function, const Arguments &arguments);
+
 } // namespace mlir::luminal::session
 
 #endif

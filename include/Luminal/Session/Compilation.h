@@ -4,6 +4,7 @@
 #ifndef LUMINAL_SESSION_COMPILATION_H
 #define LUMINAL_SESSION_COMPILATION_H
 
+#include "Luminal/Runtime/ProgramFile.h"
 #include "Luminal/Session/Benchmark.h"
 #include "Luminal/Session/Explain.h"
 #include "Luminal/Session/Report.h"
@@ -23,6 +24,11 @@ LogicalResult loadPlugins(const Options &options);
 /// threads that it will get.
 FailureOr<SearchOptions> configureSearch(const Options &options, bool runs);
 
+/// The seconds of one run, as `--benchmark` counts them.
+FailureOr<double> timeProgram(runtime::Program &program,
+                              const runtime::Buffers &inputs,
+                              const runtime::Buffers &results);
+
 /// One program. Its steps come in this order, and each may be left out if no
 /// later one needs it. A failure has told its reason.
 struct Compilation {
@@ -31,6 +37,9 @@ struct Compilation {
         source(usableThreads(options)) {}
 
   LogicalResult openDevice();
+  /// For a program that is to be saved: `device` stays null unless it can run
+  /// the target's code. Fails if no driver anywhere can.
+  LogicalResult openDeviceIfItSuits();
   /// See `Source::load`.
   LogicalResult read(std::optional<StringRef> contents = std::nullopt);
   LogicalResult schedule();
@@ -41,10 +50,12 @@ struct Compilation {
   generateCode(Compiler::Purpose purpose = Compiler::Purpose::Run);
   /// Sets `program`.
   LogicalResult loadProgram(ArrayRef<runtime::Tensor> parameters);
+  /// `executable` with its names and the report, for `runtime::saveProgram`.
+  FailureOr<runtime::ProgramFile> toProgramFile();
   /// Sets `explanation`.
   LogicalResult explainMeasured(const runtime::Buffers &inputs,
                                 const runtime::Buffers &results);
-  /// The seconds of one run, as `--benchmark` counts them.
+  /// See `timeProgram`.
   FailureOr<double> timeRun(const runtime::Buffers &inputs,
                             const runtime::Buffers &results) const;
   /// Writes `--report` and `--html-report`.

@@ -33,12 +33,21 @@ struct Options {
   std::optional<Emit> emit;
   /// Where emitted code and `--print-target` go; standard output if empty.
   std::string outputPath;
+  /// Where the program file goes, if anywhere.
+  std::string save;
 
   bool benchmark = false, benchmarkOnRequest = false, explain = false;
   bool help = false, listRules = false, listDevices = false;
   bool printTarget = false;
 
   bool describesKernels() const { return explain || !htmlReport.empty(); }
+
+  bool asksForRun() const {
+    return !inputs.empty() || !outputs.empty() || !expectedOutputs.empty() ||
+           benchmark || benchmarkOnRequest;
+  }
+
+  bool onlySaves() const { return !save.empty() && !asksForRun(); }
 
   bool usesReference() const { return device == "reference"; }
 };

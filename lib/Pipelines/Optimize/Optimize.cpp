@@ -6,6 +6,7 @@
 #include "Islands.h"
 #include "Luminal/Conversion/LuminalToVector.h"
 #include "Luminal/Dialect/Ops.h"
+#include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Pipelines/Import.h"
 #include "Luminal/Runtime/Tensor.h"
 #include "Luminal/Target/CpuCode.h"
@@ -97,8 +98,8 @@ static std::string unusedPrefix(ModuleOp module) {
     std::string prefix =
         number ? "luminal" + std::to_string(number) + "_" : "luminal_";
     if (llvm::none_of(module.getOps(), [&](Operation &op) {
-          auto name = op.getAttrOfType<StringAttr>(
-              SymbolTable::getSymbolAttrName());
+          auto name =
+              op.getAttrOfType<StringAttr>(SymbolTable::getSymbolAttrName());
           return name && name.strref().starts_with(prefix);
         }))
       return prefix;
@@ -238,6 +239,10 @@ LogicalResult OptimizePass::optimize(ModuleOp module) {
            << placement->target.name
            << "' is a GPU: compile the whole module with luminal-to-nvvm, "
               "luminal-to-rocdl or luminal-to-spirv";
+  if (kindOf(placement->target) == TargetKind::Plugin)
+    return emitError(module.getLoc())
+           << "luminal-optimize writes code only for CPUs, and '"
+           << placement->target.name << "' is a plugin's device";
 
   std::string prefix = unusedPrefix(module);
   OwningOpRef<ModuleOp> kernels = ModuleOp::create(module.getLoc());
@@ -275,6 +280,6 @@ LogicalResult OptimizePass::optimize(ModuleOp module) {
 }
 
 void mlir::luminal::buildOptimizePipeline(OpPassManager &passes,
-                                    const ProfilePassOptions &options) {
+                                          const ProfilePassOptions &options) {
   passes.addPass(std::make_unique<OptimizePass>(options));
 }
