@@ -215,8 +215,7 @@ void KernelOp::setWorkgroup(const Workgroup &workgroup) {
 static LogicalResult verifyWorkgroup(KernelOp kernel) {
   std::array lists = {kernel.getThreads(), kernel.getLanes(), kernel.getRuns()};
   if (llvm::count(lists, std::nullopt) == 3 && !kernel.getSpans() &&
-      !kernel.getGroupMatrix() && !kernel.getPrefetched() &&
-      !kernel.getPersistent())
+      !kernel.getGroupMatrix() && !kernel.getPersistent())
     return success();
   auto isValid = [](std::optional<ArrayRef<int64_t>> list) {
     return list && list->size() == 3 && llvm::all_of(*list, [](int64_t n) {

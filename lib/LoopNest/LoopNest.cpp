@@ -629,6 +629,7 @@ LogicalResult LoopNest::build(KernelOp kernel, int64_t lanes) {
   axes = kernel.getAxes().getAxes();
   if (kernel.getWorkgroup())
     fail(kernel, "is scheduled for a GPU, but the target is a CPU");
+  prefetched = kernel.getPrefetched();
   NestBuilder(*this, kernel, lanes, /*hasF64=*/true).build();
   if (!culprit && kernel.getNarrowed())
     narrowLoops(*this);

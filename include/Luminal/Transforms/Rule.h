@@ -114,6 +114,9 @@ constexpr RuleInfo kVectorize{
     "vectorize", "The last digit of an axis is spread over vector lanes."};
 constexpr RuleInfo kParallelize{
     "parallelize", "The outermost loops of a kernel are spread over cores."};
+constexpr RuleInfo kPanels{"prefetch-panels",
+                           "While a stretch of a tensor is read again, the "
+                           "next one is fetched into cache."};
 constexpr RuleInfo kThreads{
     "map-threads",
     "The last digit of an axis is spread over a workgroup's threads."};

@@ -8,6 +8,7 @@
 #include "../Accumulators.h"
 #include "Luminal/Conversion/ScalarEmitter.h"
 #include "Luminal/LoopNest/LoopNest.h"
+#include "Luminal/LoopNest/Panels.h"
 #include "VectorAccess.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -30,7 +31,10 @@ public:
         b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(),
                                              &function.front())),
         scalars(b, function.getLoc()), lanes(lanes), states(nest.loops.size()),
-        access(b, states, lanes) {}
+        access(b, states, lanes) {
+    if (nest.prefetched)
+      fetches = findPanelFetches(nest);
+  }
 
   LogicalResult run();
   int64_t getScratchBytes() const { return scratchBytes; }
@@ -43,6 +47,7 @@ private:
   using Instance = std::pair<const Statement *, SmallVector<int64_t, 4>>;
 
   Value allocate(const Buffer &buffer);
+  void prefetch(const PanelFetch &fetch);
   void emitBody(const Loop &loop, Tasks tasks);
   void emitBlock(const Loop &loop, LoopState state, Tasks tasks);
   void emitLoop(const Loop &loop, Tasks tasks);
@@ -69,6 +74,7 @@ private:
   int64_t lanes;
   std::vector<LoopState> states;
   VectorAccess access;
+  SmallVector<PanelFetch> fetches;
   DenseMap<const Buffer *, Value> memories;
   /// For each narrowed loop, the first step that runs.
   DenseMap<const Loop *, Value> firstSteps;
@@ -289,6 +295,16 @@ Value Emitter::emit(const Statement &statement) {
   llvm_unreachable("unknown statement");
 }
 
+void Emitter::prefetch(const PanelFetch &fetch) {
+  auto source = cast<BlockArgument>(cast<LoadOp>(fetch.load->op).getSource());
+  for (int64_t first = 0; first < fetch.elements;
+       first += kAlignment / fetch.load->bytes())
+    memref::PrefetchOp::create(b, function.getArgument(source.getArgNumber()),
+                               access.offset({fetch.address + first}),
+                               /*isWrite=*/false, /*localityHint=*/2,
+                               /*isDataCache=*/true);
+}
+
 void Emitter::emitBody(const Loop &loop, Tasks tasks) {
   for (const Buffer *buffer : loop.buffers) {
     Value memory = allocate(*buffer);
@@ -312,6 +328,9 @@ void Emitter::emitBlock(const Loop &loop, LoopState state, Tasks tasks) {
   states[loop.number] = state;
   emitted.emplace_back();
   access.enter();
+  for (const PanelFetch &fetch : fetches)
+    if (fetch.home == &loop)
+      prefetch(fetch);
   emitBody(loop, tasks);
   access.leave();
   emitted.pop_back();

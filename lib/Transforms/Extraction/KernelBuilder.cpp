@@ -79,9 +79,14 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes() ||
                        ((tiling.matrix || tiling.fragments) &&
                         !kernel.rules.contains(permit::kMatrix.name));
+  priceKernel(graph, root, kernel);
+  if (kernel.hasPanels && graph.rules.has(permit::kPanels.name) &&
+      answers.askWhether(Topic::Prefetch, 0, true)) {
+    kernel.op->setPrefetched(true);
+    kernel.rules.insert(permit::kPanels.name);
+  }
   kernel.questions = std::move(answers.questions);
   kernel.settled = std::move(answers.settled);
-  priceKernel(graph, root, kernel);
   return kernel;
 }
 

@@ -40,6 +40,8 @@ struct ScheduledKernel {
   double seconds = 0, scratchBytes = 0;
   /// Whether it leaves cores without work.
   bool isNarrow = false;
+  /// See `KernelCost`.
+  bool hasPanels = false;
   /// The axes that some loop has on lanes or threads, and whether others were
   /// meant to be.
   DigitSet onLanes;
