@@ -48,8 +48,8 @@ static std::optional<PanelFetch> fetchFor(const Statement &load,
   return fetch;
 }
 
-SmallVector<PanelFetch> luminal::findPanelFetches(const LoopNest &nest) {
-  SmallVector<PanelFetch> fetches;
+std::vector<PanelFetch> luminal::findPanelFetches(const LoopNest &nest) {
+  std::vector<PanelFetch> fetches;
   for (const Statement &load : nest.statements) {
     if (load.kind != Statement::Kind::Load || !load.operands.empty())
       continue;

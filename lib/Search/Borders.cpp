@@ -28,7 +28,7 @@ struct Partition {
   static FailureOr<Partition> create(ModuleOp source, int64_t size,
                                      SearchSession &session) {
     Partition cut{size, source.clone()};
-    if (failed(partition(*cut.module, size)))
+    if (failed(partitionFor(*cut.module, session.options.rules, session.options.target, size)))
       return failure();
     cut.search = std::make_unique<ModuleSearch>(
         *cut.module, session, "size" + std::to_string(size) + '.');
@@ -146,5 +146,5 @@ LogicalResult mlir::luminal::partitionBySearch(ModuleOp module,
   if (failed(size))
     return failure();
   session.statistics.regionSize.emplace(*size);
-  return partition(module, *size);
+  return partitionFor(module, session.options.rules, session.options.target, *size);
 }

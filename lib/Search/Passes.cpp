@@ -42,7 +42,7 @@ static LogicalResult scheduleByKnobs(ModuleOp module,
         answer.getAsInteger(10, knobs[name.str()]))
       return emitError(module.getLoc())
              << "a knob has the form NAME=NUMBER, unlike '" << text << "'";
-  if (options.partitions && failed(partition(module)))
+  if (options.partitions && failed(partitionFor(module, options.rules, options.target)))
     return failure();
   for (RegionOp region : module.getOps<RegionOp>()) {
     if (region.isScheduled())
@@ -125,7 +125,7 @@ struct ProfilePass
     options->timings = timings;
     options->recordTimings = recordTimings;
     if (checkCandidates > 0 && std::exchange(options->partitions, false) &&
-        failed(partition(getOperation())))
+        failed(partitionFor(getOperation(), options->rules, options->target)))
       return signalPassFailure();
     if (checkCandidates > 0 && failed(mlir::luminal::checkCandidates(
                                    getOperation(), checkCandidates, *options)))

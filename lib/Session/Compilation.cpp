@@ -155,7 +155,7 @@ LogicalResult Compilation::schedule() {
   search.partitions = source.prepareForPartition();
   if (options.checkCandidates) {
     if (std::exchange(search.partitions, false) &&
-        failed(partition(source.getModule())))
+        failed(partitionFor(source.getModule(), search.rules, search.target)))
       return failure();
     FailureOr<int64_t> checked =
         checkCandidates(source.getModule(), options.checkCandidates, search);

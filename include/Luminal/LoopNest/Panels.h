@@ -19,7 +19,7 @@ struct PanelFetch {
 };
 
 /// What a CPU kernel fetches if it is marked `prefetched`.
-SmallVector<PanelFetch> findPanelFetches(const LoopNest &nest);
+std::vector<PanelFetch> findPanelFetches(const LoopNest &nest);
 
 } // namespace mlir::luminal
 

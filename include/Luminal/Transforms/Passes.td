@@ -32,7 +32,9 @@ def PartitionPass : Pass<"luminal-partition", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"size", "size", "int64_t", "100",
-           "The most ops and reductions of a region, in percent of 160 and 16">];
+           "The most ops and reductions of a region, in percent of 160 and 16">,
+    Option<"layouts", "layouts", "bool", "false",
+           "Keep innermost the dimension that a product with constants sums">];
   let dependentDialects = ["::mlir::luminal::LuminalDialect"];
 }
 

@@ -74,7 +74,7 @@ private:
   int64_t lanes;
   std::vector<LoopState> states;
   VectorAccess access;
-  SmallVector<PanelFetch> fetches;
+  std::vector<PanelFetch> fetches;
   DenseMap<const Buffer *, Value> memories;
   /// For each narrowed loop, the first step that runs.
   DenseMap<const Loop *, Value> firstSteps;

@@ -230,8 +230,32 @@ private:
       step.live += mostCopies(statement, isHeld) *
                    (isWide && lanesOf(statement) ? 2 : 1);
     }
-    if (!isHeld(block))
-      step.chain = std::max(step.chain, latency * times / held);
+    if (isHeld(block))
+      return;
+    step.chain = std::max(step.chain, latency * times / held);
+    step.arithmetic +=
+        times / held *
+        idleInTails(statement, held, latency * target.arithmeticUnits / width);
+  }
+
+  /// The short last step of an axis may hold too few accumulators to keep the
+  /// units busy. This is how many are missing, on average over all steps.
+  double idleInTails(const Statement &statement, double held,
+                     double needed) const {
+    double idle = 0;
+    for (const Loop *loop = statement.home; loop->isFlat() && held > needed;
+         loop = loop->parent) {
+      int64_t extent = nest.axes[loop->digit.digit.axis].extent;
+      int64_t tail = llvm::divideCeilSigned(
+          extent % loop->steps, loop->is(Mapping::Lanes) ? target.lanes() : 1);
+      if (!tail || !statement.address.uses(loop->number))
+        continue;
+      double inTail =
+          held / counts[loop->number].steps * static_cast<double>(tail);
+      idle += std::max(0.0, needed - inTail) /
+              static_cast<double>(llvm::divideCeilSigned(extent, loop->steps));
+    }
+    return idle;
   }
 
   /// The steps of an unrolled window load the same elements again, so LLVM

@@ -92,6 +92,11 @@ static int64_t rowsFor(int64_t vectors, const Target &target) {
   return std::min<int64_t>(8, (target.vectorRegisters - 1) / vectors - 1);
 }
 
+/// The fewest rows that take no more steps along `extent` than `rows` do.
+static int64_t evenRows(int64_t rows, int64_t extent) {
+  return llvm::divideCeilSigned(extent, llvm::divideCeilSigned(extent, rows));
+}
+
 /// Each contraction gets rows against the same lanes: along its longest axis
 /// that the lanes' operand lacks, or the last such axis.
 Tuner::Setting Tuner::tileForAll(const ScheduledKernel &plain, unsigned lanes,
@@ -111,7 +116,7 @@ Tuner::Setting Tuner::tileForAll(const ScheduledKernel &plain, unsigned lanes,
         });
     std::pair answer(
         key(Topic::Flat, rows),
-        nearestFlat(plain, rows, rowsFor(std::abs(width), graph.target)));
+        nearestFlat(plain, rows, evenRows(rowsFor(std::abs(width), graph.target), graph.axes[rows].extent)));
     if (!llvm::is_contained(tile, answer))
       tile.push_back(answer);
   }
@@ -173,7 +178,7 @@ SmallVector<Tuner::Setting> Tuner::starts() {
 
       for (int64_t vectors : {wide, wide + 1, wide / 2, int64_t{1}}) {
         int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
-        int64_t height = rowsFor(std::abs(width), graph.target);
+        int64_t height = evenRows(rowsFor(std::abs(width), graph.target), graph.axes[rows].extent);
         Setting tile{
             {flat, width},
             {key(Topic::Flat, rows), nearestFlat(plain, rows, height)}};

@@ -27,8 +27,8 @@ using Replacements = std::vector<std::pair<Dim, Index>>;
 
 class Namer {
 public:
-  Namer(MLIRContext *context, function_ref<bool(Operation *)> isFree)
-      : b(context), loc(b.getUnknownLoc()), isFree(isFree) {}
+  Namer(MLIRContext *context, function_ref<bool(Operation *)> isFree, const Layouts &layouts)
+      : b(context), loc(b.getUnknownLoc()), isFree(isFree), layouts(layouts) {}
 
   FailureOr<NamedRegion> run(ArrayRef<Operation *> ops, ArrayRef<Value> outputs,
                              unsigned mostAxes);
@@ -73,6 +73,7 @@ private:
   OpBuilder b;
   Location loc;
   function_ref<bool(Operation *)> isFree;
+  const Layouts &layouts;
   AxisUnifier unifier;
   DenseMap<Value, Named> computed;
   /// For each of those, the most reductions in a row that lead to it.
@@ -81,7 +82,7 @@ private:
   llvm::MapVector<Value, SmallVector<SmallVector<Dim>, 2>> inputs;
   std::vector<std::pair<Location, std::function<Value()>>> recipes;
   std::vector<Value> terms;
-  SmallVector<std::pair<SmallVector<Dim>, double>> layouts;
+  SmallVector<std::pair<SmallVector<Dim>, double>> usedLayouts;
   DenseMap<unsigned, unsigned> numbers;
   SmallVector<Axis> axes;
 };
@@ -133,9 +134,10 @@ Named Namer::nameInput(Value value) {
   SmallVector<Dim> dims = freshDims(value);
   inputs[value].push_back(dims);
   unsigned position = inputs.find(value) - inputs.begin();
-  noteLayout(dims, 0.01);
+  SmallVector<Dim> stored = layouts.arrange(value, dims);
+  noteLayout(stored, 0.01);
   return {defer([=, this]() -> Value {
-            auto at = llvm::map_to_vector(dims, [&](const Dim &d) {
+            auto at = llvm::map_to_vector(stored, [&](const Dim &d) {
               return affine(unifier.position(d));
             });
             return LoadOp::create(b, loc, b.getBlock()->getArgument(position),
@@ -223,12 +225,15 @@ Named Namer::nameReduction(ReduceOp reduce) {
   Named input = name(reduce.getInput());
   SmallVector<Dim> kept;
   Dim reduced;
-  for (auto [i, dim] : llvm::enumerate(input.dims)) {
-    if (llvm::is_contained(reduce.getDims().asArrayRef(), i))
-      llvm::append_range(reduced, dim);
-    else
+  auto isReduced = [&](size_t i) {
+    return llvm::is_contained(reduce.getDims().asArrayRef(), i);
+  };
+  for (auto [i, dim] : llvm::enumerate(input.dims))
+    if (!isReduced(i))
       kept.push_back(dim);
-  }
+  for (unsigned i : layouts.orderOf(reduce.getInput()))
+    if (isReduced(i))
+      llvm::append_range(reduced, input.dims[i]);
   return {defer([=, this, from = input.term] {
             Value term = reduce.isSum() ? widened(terms[from]) : terms[from];
             Dim atoms = unifier.atoms(reduced);
@@ -433,7 +438,7 @@ Value Namer::clamped(Value index, int64_t extent) {
 }
 
 void Namer::noteLayout(ArrayRef<Dim> dims, double weight) {
-  layouts.emplace_back(dims, weight);
+  usedLayouts.emplace_back(dims, weight);
 }
 
 /// Two passes along one input take the same axis where nothing stands in the
@@ -455,7 +460,7 @@ void Namer::unifyRereads() {
 /// good default layout for any value.
 Dim Namer::orderAxes() {
   llvm::MapVector<unsigned, std::pair<double, double>> strides;
-  for (const auto &[dims, weight] : layouts) {
+  for (const auto &[dims, weight] : usedLayouts) {
     double logStride = 0;
     for (const Dim &dim : llvm::reverse(dims)) {
       Dim atoms = unifier.atoms(dim);
@@ -487,7 +492,7 @@ OwningOpRef<RegionOp> Namer::emit(const Dim &order, ArrayRef<Value> outputs) {
       b, where, "", AxesAttr::get(b.getContext(), axes), ArrayRef<int64_t>());
   Block *body = b.createBlock(&region->getBodyRegion());
   for (Value input : llvm::make_first_range(inputs))
-    body->addArgument(input.getType(), input.getLoc());
+    body->addArgument(layouts.typeOf(input), input.getLoc());
   for (auto &[from, recipe] : recipes) {
     loc = from;
     terms.push_back(recipe());
@@ -496,9 +501,9 @@ OwningOpRef<RegionOp> Namer::emit(const Dim &order, ArrayRef<Value> outputs) {
   for (Value output : outputs) {
     const Named &named = computed.at(output);
     auto at = llvm::map_to_vector(
-        named.dims, [&](const Dim &d) { return affine(unifier.position(d)); });
+        layouts.arrange(output, named.dims), [&](const Dim &d) { return affine(unifier.position(d)); });
     stores.push_back(
-        StoreOp::create(b, output.getLoc(), output.getType(), terms[named.term],
+        StoreOp::create(b, output.getLoc(), layouts.typeOf(output), terms[named.term],
                         subscriptMap(at, b.getContext()), nullptr));
   }
   YieldOp::create(b, where, stores);
@@ -537,7 +542,7 @@ FailureOr<NamedRegion> Namer::run(ArrayRef<Operation *> ops,
     Named named = name(op);
     // A summand's dimensions are in loop order, which says nothing of layout.
     if (!op->hasOneUse() || !ReduceOp(*op->user_begin()))
-      noteLayout(named.dims, 1);
+      noteLayout(layouts.arrange(op->getResult(0), named.dims), 1);
     computed.try_emplace(op->getResult(0), std::move(named));
     depths[op->getResult(0)] = depthBehind(op);
   }
@@ -564,6 +569,6 @@ FailureOr<NamedRegion> Namer::run(ArrayRef<Operation *> ops,
 FailureOr<NamedRegion> luminal::nameAxes(ArrayRef<Operation *> ops,
                                          ArrayRef<Value> outputs,
                                          function_ref<bool(Operation *)> isFree,
-                                         unsigned mostAxes) {
-  return Namer(ops.front()->getContext(), isFree).run(ops, outputs, mostAxes);
+const Layouts &layouts, unsigned mostAxes) {
+  return Namer(ops.front()->getContext(), isFree, layouts).run(ops, outputs, mostAxes);
 }

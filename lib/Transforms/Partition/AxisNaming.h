@@ -1,7 +1,7 @@
 #ifndef LUMINAL_LIB_TRANSFORMS_PARTITION_AXISNAMING_H
 #define LUMINAL_LIB_TRANSFORMS_PARTITION_AXISNAMING_H
 
-#include "Luminal/Dialect/Ops.h"
+#include "Layouts.h"
 #include "mlir/IR/OwningOpRef.h"
 
 namespace mlir::luminal {
@@ -19,7 +19,7 @@ struct NamedRegion {
 FailureOr<NamedRegion> nameAxes(ArrayRef<Operation *> ops,
                                 ArrayRef<Value> outputs,
                                 function_ref<bool(Operation *)> isFree,
-                                unsigned mostAxes);
+                                const Layouts &layouts, unsigned mostAxes);
 
 } // namespace mlir::luminal
 

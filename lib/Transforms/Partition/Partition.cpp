@@ -3,8 +3,10 @@
 
 #include "../Subscripts.h"
 #include "AxisNaming.h"
+#include "Luminal/Dialect/Target.h"
 #include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Passes.h"
+#include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Prepare.h"
 
@@ -57,7 +59,7 @@ public:
         opLimit(kMostOps * size / kUsualRegionSize),
         reductionLimit(kMostReductions * size / kUsualRegionSize) {}
 
-  LogicalResult run();
+  LogicalResult run(bool arranges);
 
 private:
   /// An op that is copied into each region that uses it: a view, or a small
@@ -81,6 +83,7 @@ private:
   Block &body;
   RegionTable &table;
   size_t opLimit, reductionLimit;
+  Layouts layouts;
   DenseMap<Operation *, Free> freeOps;
   /// The ops that do work, in order, and for each the position of its last
   /// user.
@@ -206,7 +209,7 @@ LogicalResult Partitioner::outline(size_t begin, size_t end,
       outputs.push_back(work[i]->getResult(0));
   FailureOr<NamedRegion> named = nameAxes(
       ArrayRef(work).slice(begin, end - begin), outputs,
-      [&](Operation *op) { return freeOps.contains(op); }, mostAxes);
+      [&](Operation *op) { return freeOps.contains(op); }, layouts, mostAxes);
   if (failed(named))
     return failure();
 
@@ -219,16 +222,18 @@ LogicalResult Partitioner::outline(size_t begin, size_t end,
 
   OpBuilder b(work[end - 1]);
   auto launch = LaunchOp::create(b, work[end - 1]->getLoc(),
-                                 ValueRange(outputs).getTypes(),
+                                 region.getYielded().getTypes(),
                                  region.getSymName(), named->inputs);
   launched.map(outputs, launch.getResults());
   return success();
 }
 
-LogicalResult Partitioner::run() {
+LogicalResult Partitioner::run(bool arranges) {
   for (Operation &op : body.without_terminator())
     classify(&op);
   giveResultsTheirOwnOps();
+  if (arranges)
+    layouts = Layouts(body, [&](Value value) { return isConstant(value); });
   for (Operation &op : body) {
     if (freeOps.contains(&op) || isStored(&op))
       continue;
@@ -267,7 +272,7 @@ LogicalResult Partitioner::run() {
   return success();
 }
 
-LogicalResult luminal::partition(ModuleOp module, int64_t size) {
+LogicalResult luminal::partition(ModuleOp module, int64_t size, bool arranges) {
   constexpr int64_t kLeastSize = 10, kMostSize = 1000;
   if (size < kLeastSize || size > kMostSize)
     return emitError(module.getLoc()) << "the size of regions must be from "
@@ -277,9 +282,16 @@ LogicalResult luminal::partition(ModuleOp module, int64_t size) {
   for (auto function : module.getOps<func::FuncOp>())
     if (!function.isExternal() &&
         (failed(prepareForPartition(function)) ||
-         failed(Partitioner(function, table, size).run())))
+         failed(Partitioner(function, table, size).run(arranges))))
       return failure();
   return success();
+}
+
+LogicalResult luminal::partitionFor(ModuleOp module, const RuleSet &rules,
+                                    const Target &target, int64_t size) {
+  // A GPU stages its factors, in whatever order they lie.
+  return partition(module, size,
+                   !target.gpu && rules.has(permit::kReorder.name));
 }
 
 namespace mlir::luminal {
@@ -292,7 +304,7 @@ namespace {
 struct PartitionPass : luminal::impl::PartitionPassBase<PartitionPass> {
   using PartitionPassBase::PartitionPassBase;
   void runOnOperation() override {
-    if (failed(partition(getOperation(), size)))
+    if (failed(partition(getOperation(), size, layouts)))
       signalPassFailure();
   }
 };
