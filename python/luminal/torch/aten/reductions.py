@@ -88,7 +88,7 @@ def min_dim(call: Call, x: Value, dim: int, keepdim: bool) -> tuple[Value, Value
     return amin(call, x, dim), argmin(call, x, dim)
 
 
-@lowers("var_mean.correction var.correction prims::var")
+@lowers("var_mean.correction var.correction")
 def var_mean(call: Call, x: Value, dims: Dims, correction: Scalar | None, keepdim: bool = False) -> tuple[Value, Value]:
     """In two passes, which cancel nothing."""
     x, axes = x.widened(), _axes(x, dims)
