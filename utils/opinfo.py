@@ -73,11 +73,18 @@ def _copied(tree: Any, dtype: torch.dtype | None = None) -> Any:
     return _pytree.tree_map_only(torch.Tensor, copy, tree)
 
 
+def _computed(result: Any) -> Any:
+    """A result that is only a view would need no compiled code."""
+    if isinstance(result, list | tuple):
+        return [_computed(each) for each in result]
+    return result.clone() if isinstance(result, torch.Tensor) else result
+
+
 def _caller(op: Any) -> Callable[[Sequence[Any]], list[Any]]:
     function = op.get_op()
 
     def call_each(calls: Sequence[Any]) -> list[Any]:
-        return [function(*args, **kwargs) for args, kwargs in calls]
+        return [_computed(function(*args, **kwargs)) for args, kwargs in calls]
 
     return call_each
 
