@@ -1,39 +1,42 @@
 """Runs PyTorch's OpInfo samples through `torch.compile(backend="luminal")`, and compares the results with eager's.
 
-Each operator runs in a process of its own, and its outcome is appended to RESULTS. A later call skips the operators
+Operators run in child processes, and each outcome is appended to RESULTS. A later call skips the operators
 that are there, so it resumes; with names or --again it repeats some. The exit status is 1 if any is wrong or crashed.
 """
 
 import argparse
 import gc
 import json
+import logging
 import os
 import re
 import signal
 import sys
-
+import time
 import traceback
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from unittest import mock
 
 import torch
 from torch.testing._internal import common_methods_invocations
 from torch.utils import _pytree
 
+import luminal
+
 VERSION = 1
 # Samples share a graph, since much of a compilation's cost does not depend on its size.
 BATCH = 24
+OPERATORS_PER_PROCESS = 40
 OUTCOMES = {
     "passed": "every sample compiles whole and equals eager",
     "fallback": "equal to eager, with some part run by it",
     "refused": "an error from luminal that names the cause",
-    "untraceable": "PyTorch fails in the same way with its own backend `aot_eager`",
+    "upstream": "PyTorch's own backend `aot_eager` fails too, or has the same difference from eager",
     "skipped": "no sample that eager runs",
     "wrong": "differs from eager",
     "crashed": "any other error, a signal or a timeout",
@@ -141,18 +144,18 @@ def _as_accurate(op: Any, call: Any, position: int, ours: Any, eager: Any) -> bo
     return bool((ours - exact)[finite].abs().max() <= allowed)
 
 
-def _check_batch(op: Any, calls: Sequence[Any], **options: Any) -> None:
+def _compiled(op: Any, calls: Sequence[Any], **options: Any) -> list[Any]:
     # Without the reset, Dynamo would reach its limit of recompilations and then run eager.
     torch._dynamo.reset()
-    expected = _seeded(_caller(op), calls)
-    actual = _seeded(torch.compile(_caller(op), dynamic=False, **options), calls)
+    return _seeded(torch.compile(_caller(op), dynamic=False, **options), calls)
+
+
+def _compare_all(op: Any, calls: Sequence[Any], actual: Sequence[Any], expected: Sequence[Any]) -> None:
     for call, ours, eager in zip(calls, actual, expected, strict=True):
         _compare(op, call, ours, eager)
 
 
 def _luminal_error(error: BaseException | None) -> BaseException | None:
-    import luminal
-
     while error is not None and not isinstance(error, luminal.Error):
         error = error.__cause__ or error.__context__
     return error
@@ -163,12 +166,41 @@ def _reason(error: BaseException) -> str:
     return " ".join(text.split())[:400]
 
 
-def _fails_without_luminal(op: Any, calls: Sequence[Any]) -> bool:
+def _is_upstream(op: Any, calls: Sequence[Any], actual: Sequence[Any] | None) -> bool:
+    """Whether tracing alone explains a failure, or the results `actual`."""
     try:
-        _check_batch(op, calls, backend="aot_eager")
+        traced = _compiled(op, calls, backend="aot_eager")
     except Exception:
-        return True
-    return False
+        return actual is None
+    if actual is None:
+        return False
+    try:
+        _compare_all(op, calls, actual, traced)
+    except MismatchError:
+        return False
+    return True
+
+
+def _check_batch(op: Any, calls: Sequence[Any], result: Outcome, options: dict[str, Any]) -> None:
+    """Makes `result` worse if the batch calls for that."""
+    actual = None
+    if result.outcome == "passed":
+        try:
+            actual = _compiled(op, calls, backend="luminal", fullgraph=True, options={**options, "fallback": False})
+        except Exception as error:
+            result.outcome, result.reason = "fallback", _reason(error)
+    try:
+        if actual is None:
+            actual = _compiled(op, calls, backend="luminal", options=options)
+        _compare_all(op, calls, actual, _seeded(_caller(op), calls))
+    except Exception as error:
+        result.reason = _reason(error)
+        if _is_upstream(op, calls, actual):
+            result.outcome = "upstream"
+        elif _luminal_error(error):
+            result.outcome = "refused"
+        else:
+            result.outcome = "wrong" if isinstance(error, MismatchError) else "crashed"
 
 
 def check(op: Any, dtype: torch.dtype = torch.float32, limit: int | None = None, **options: Any) -> Outcome:
@@ -182,51 +214,44 @@ def check(op: Any, dtype: torch.dtype = torch.float32, limit: int | None = None,
         calls = calls[:: -(-len(calls) // limit)] if limit and calls else calls
         result = Outcome(op.full_name, "passed" if calls else "skipped", len(calls))
         for start in range(0, len(calls), BATCH):
-            batch = calls[start : start + BATCH]
-            try:
-                if result.outcome == "passed":
-                    try:
-                        strict = {**options, "fallback": False}
-                        _check_batch(op, batch, backend="luminal", fullgraph=True, options=strict)
-                        continue
-                    except MismatchError:
-                        raise
-                    except Exception as error:
-                        result.outcome, result.reason = "fallback", _reason(error)
-                _check_batch(op, batch, backend="luminal", options=options)
-            except Exception as error:
-                result.reason = _reason(error)
-                if _fails_without_luminal(op, batch):
-                    result.outcome = "untraceable"
-                elif _luminal_error(error):
-                    result.outcome = "refused"
-                else:
-                    result.outcome = "wrong" if isinstance(error, MismatchError) else "crashed"
-                    traceback.print_exc()
-                    break
+            if result.outcome not in ("wrong", "crashed"):
+                _check_batch(op, calls[start : start + BATCH], result, options)
     return result
 
 
-def _check_apart(name: str, run: Callable[[], Outcome], timeout: int) -> Outcome:
-    """In a forked process, which saves importing PyTorch again."""
-    reader, writer = os.pipe()
-    child = os.fork()
-    if not child:
-        try:
+def _serve(names: Sequence[str], run: Callable[[str], Outcome], timeout: int, writer: int) -> NoReturn:
+    try:
+        for name in names:
             signal.alarm(timeout)
-            os.write(writer, json.dumps(asdict(run())).encode())
-        except Exception:
-            traceback.print_exc()
-        finally:
-            os._exit(0)
-    os.close(writer)
-    with os.fdopen(reader) as pipe:
-        text = pipe.read()
-    _, status, usage = os.wait4(child, 0)
-    ending = signal.Signals(os.WTERMSIG(status)).name if os.WIFSIGNALED(status) else "an exception"
-    outcome = Outcome(**json.loads(text)) if text else Outcome(name, "crashed", reason=f"ended by {ending}")
-    outcome.cpu_s = round(usage.ru_utime + usage.ru_stime, 2)
-    return outcome
+            start = time.process_time()
+            outcome = run(name)
+            outcome.cpu_s = round(time.process_time() - start, 2)
+            os.write(writer, f"{json.dumps(asdict(outcome))}\n".encode())
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def check_apart(names: Sequence[str], run: Callable[[str], Outcome], timeout: int) -> Iterator[Outcome]:
+    """In forked processes, so that a crash costs one operator and no new import of PyTorch."""
+    pending = list(names)
+    while pending:
+        share = pending[:OPERATORS_PER_PROCESS]
+        reader, writer = os.pipe()
+        child = os.fork()
+        if not child:
+            os.close(reader)
+            _serve(share, run, timeout, writer)
+        os.close(writer)
+        with os.fdopen(reader) as pipe:
+            for line in pipe:
+                del share[0], pending[0]
+                yield Outcome(**json.loads(line))
+        _, status = os.waitpid(child, 0)
+        if share:
+            ending = signal.Signals(os.WTERMSIG(status)).name if os.WIFSIGNALED(status) else "an exception"
+            yield Outcome(pending.pop(0), "crashed", reason=f"ended by {ending}")
 
 
 def _read(path: Path) -> dict[str, Outcome]:
@@ -278,15 +303,22 @@ def main() -> int:
 
     if names and not arguments.summary:
         torch.set_num_threads(1)
+        torch._logging.set_logs(all=logging.CRITICAL)
         # What the first compilation imports is then shared by all the processes.
-        torch.compile(lambda x: x.sin() + 1, backend="luminal", options={"budget": 0, "threads": 1})(torch.ones(2))
+        torch.compile(lambda x: x.sin() + 1, backend="luminal", options={"budget": 0, "threads": 1, "no_cache": True})(
+            torch.ones(2)
+        )
         gc.freeze()
-        for name in names:
-            run = partial(check, known[name], dtype, arguments.samples, device=arguments.device)
-            outcome = done[name] = _check_apart(name, run, arguments.timeout)
+
+        def run(name: str) -> Outcome:
+            return check(known[name], dtype, arguments.samples, device=arguments.device, no_cache=True)
+
+        for outcome in check_apart(names, run, arguments.timeout):
+            done[outcome.operator] = outcome
             with arguments.results.open("a") as file:
                 file.write(f"\n{json.dumps(asdict(outcome))}")
-            print(name, outcome.outcome, f"({outcome.samples} in {outcome.cpu_s} s)", outcome.reason, flush=True)
+            spent = f"({outcome.samples} samples in {outcome.cpu_s} s)"
+            print(outcome.operator, outcome.outcome, spent, outcome.reason, flush=True)
     print(summary(list(done.values())))
     print(f"not run: {len(set(known) - set(done))} operators")
     return int(any(outcome.outcome in ("wrong", "crashed") for outcome in done.values()))

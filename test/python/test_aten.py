@@ -60,25 +60,29 @@ def test_every_lowering_names_an_operator():
 
 
 def test_functions_at_their_edges():
-    names = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor frac isfinite isinf isnan
-        isneginf log log10 log1p log2 logit nan_to_num neg reciprocal round rsqrt sigmoid sign signbit sin sinh sqrt tan
-        tanh trunc"""
+    names = """abs acos acosh angle asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor frac
+        isfinite isinf isnan isneginf log log10 log1p log2 logit nan_to_num neg reciprocal round rsqrt sigmoid sign
+        signbit sin sinh sqrt tan tanh trunc"""
     check(named(torch, names), RANGE, rtol=2e-6, atol=1e-37)
 
 
 def test_activations_at_their_edges():
-    names = "celu elu hardshrink hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish relu relu6 selu silu softplus"
+    names = (
+        "celu elu hardshrink hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish relu relu6 selu silu softplus"
+    )
     check(named(F, f"{names} softshrink softsign tanhshrink"), RANGE)
-    check([F.gelu, lambda x: F.gelu(x, approximate="tanh")], RANGE[RANGE != inf])
+    check([F.gelu, lambda x: F.gelu(x, approximate="tanh")], RANGE[~RANGE.isposinf()])
 
 
 def test_constant_powers():
-    check({n: lambda x, n=n: x**n for n in (0, 1, 2, 3, 4, 7, -1, -2, -3, 0.5, -0.5, 1.5, inf)}, RANGE, rtol=2e-6, atol=0)
+    check(
+        {n: lambda x, n=n: x**n for n in (0, 1, 2, 3, 4, 7, -1, -2, -3, 0.5, -0.5, 1.5, inf)}, RANGE, rtol=2e-6, atol=0
+    )
 
 
 def test_pairs_of_edge_values():
-    names = """add atan2 copysign div eq floor_divide fmax fmin ge gt heaviside hypot le logaddexp logaddexp2 logical_and
-        logical_xor lt maximum minimum mul ne nextafter pow sub xlogy"""
+    names = """add atan2 copysign div eq floor_divide fmax fmin ge gt heaviside hypot le logaddexp logaddexp2
+        logical_and logical_xor lt maximum minimum mul ne nextafter pow sub xlogy"""
     check(named(torch, names) | {"clamp": lambda a, b: a.clamp(b, b + 1)}, FEW[:, None], FEW)
     moderate = FEW[FEW.abs() != 1e30]
     check(named(torch, "fmod remainder"), moderate[:, None], moderate)
@@ -150,7 +154,7 @@ def test_promotion():
 @pytest.mark.parametrize("dtype", NARROW)
 def test_narrow_floats_round_once_in_each_operator(dtype):
     functions = [
-        lambda x, w: (x * 0.1, x / 3, torch.add(x, w, alpha=0.3), x**3, x.rsqrt(), torch.lerp(x, w, 0.3)),
+        lambda x, w: (x * 0.1, x / 3, torch.add(x, w, alpha=0.375), x**3, x.rsqrt(), torch.lerp(x, w, 0.3)),
         lambda x, w: (F.gelu(x), F.silu(x), x.sigmoid(), F.softplus(x), x.softmax(-1), x.log_softmax(-1)),
         lambda x, w: (F.layer_norm(x + 100, [300], w), F.rms_norm(x * 300, [300], w), x.var(1), (x * 300).norm(dim=1)),
         lambda x, w: ((x + 300).mean(), x.sum(1), x.cumsum(1), F.avg_pool1d(x, 5), x @ w),
@@ -177,6 +181,22 @@ def test_attention(dtype):
         lambda q, k, v, keep, bias: attend(q[0], k[0], v[0, ..., :3], attn_mask=keep),
     ]
     check(functions, q, k, v, keep, bias, **({"rtol": 0.02, "atol": 0.02} if dtype in NARROW else {}))
+
+
+def test_fast_paths_of_encoder_layers():
+    early, late = (
+        nn.TransformerEncoderLayer(8, 2, 16, activation=activation, batch_first=True, norm_first=first).eval()
+        for activation, first in (("gelu", True), ("relu", False))
+    )
+    for parameter in (*early.parameters(), *late.parameters()):
+        nn.init.normal_(parameter, std=0.3)
+    padding, future = tensor([[False, False, True], [True] * 3]), torch.ones(3, 3).triu(1).bool()
+    functions = [
+        lambda x, padding, future: early(x, src_key_padding_mask=padding),
+        lambda x, padding, future: late(x, future),
+        lambda x, padding, future: late.self_attn(x, x, x, padding),
+    ]
+    check(functions, rand(2, 3, 8), padding, future)
 
 
 def test_empty_tensors_and_scalars():

@@ -6,6 +6,7 @@ from luminal.torch.aten import (  # noqa: F401
     arithmetic,
     attention,
     creation,
+    encoder,
     functions,
     indexing,
     joining,

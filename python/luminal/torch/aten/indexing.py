@@ -74,10 +74,14 @@ def index_put(call: Call, x: Value, indices: Sequence[Value | None], values: Val
     values = values.cast(x.element)
     if len(given) == 1 and _is_mask(given[0][1]) and values.size == 1:
         axis, mask = given[0]
+        if mask.shape != x.shape[axis : axis + mask.rank]:
+            raise g.Unsupported(f"a mask of shape {mask.shape} does not fit {x.shape}")
         mask = mask.cast(Element.BOOL).reshape(mask.shape + (1,) * (x.rank - axis - mask.rank))
         return g.where(mask, x + values.reshape(()) if accumulate else values.reshape(()), x)
     subscripts = _Subscripts(x, indices)
-    limit_pairs(x.size * subscripts.count, x.size + values.size)
+    # Which update replaces a row is found once for the row.
+    seekers = x.size if accumulate else math.prod(x.shape[axis] for axis, _ in given)
+    limit_pairs(seekers * subscripts.count, x.size + values.size)
     shape = [subscripts.gathered_shape[axis] for axis in subscripts.result_order]
     values = values.reshape(values.shape[max(values.rank - len(shape), 0) :]).broadcast_to(shape)
     values = values.permute(_inverse(subscripts.result_order))

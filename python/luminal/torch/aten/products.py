@@ -4,21 +4,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from luminal import graph as g
-from luminal.graph import Scalar, Value
+from luminal.graph import Element, Scalar, Value
 from luminal.torch.aten.arithmetic import scaled
+from luminal.torch.aten.elements import computed_in
 from luminal.torch.aten.registry import Call, lowers, per_axis
 
 
 def linear(x: Value, weight: Value, bias: Value | None) -> Value:
-    product = g.matmul(x, weight.permute([1, 0]))
-    return product if bias is None else product + bias
+    """Not yet rounded to 16 bits."""
+    product = g.matmul(x.widened(), weight.permute([1, 0]).widened())
+    return product if bias is None else product + bias.widened()
 
 
 @lowers("mm bmm mv dot vdot _int_mm mm.dtype bmm.dtype")
 def mm(call: Call, a: Value, b: Value, out_dtype: Any = None) -> Value:
+    return _product(a, b, call.element)
+
+
+def _product(a: Value, b: Value, element: Element) -> Value:
     if a.element is not b.element:
         raise g.Unsupported(f"it multiplies {a.element.numpy_name} by {b.element.numpy_name}")
-    return g.matmul(a.cast(call.element), b.cast(call.element))
+    return g.matmul(a.cast(element), b.cast(element))
 
 
 def _accumulated(call: Call, x: Value, product: Value, beta: Scalar, alpha: Scalar) -> Value:
@@ -29,12 +35,12 @@ def _accumulated(call: Call, x: Value, product: Value, beta: Scalar, alpha: Scal
 
 @lowers("addmm baddbmm addmv")
 def addmm(call: Call, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    return _accumulated(call, x, mm(call, a, b).widened(), beta, alpha)
+    return _accumulated(call, x, _product(a, b, computed_in(call.element)), beta, alpha)
 
 
 @lowers("addbmm")
 def addbmm(call: Call, x: Value, a: Value, b: Value, beta: Scalar, alpha: Scalar) -> Value:
-    return _accumulated(call, x, g.reduce_sum(mm(call, a, b).widened(), 0), beta, alpha)
+    return _accumulated(call, x, g.reduce_sum(_product(a, b, computed_in(call.element)), 0), beta, alpha)
 
 
 @lowers("convolution _convolution")

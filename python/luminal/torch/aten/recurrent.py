@@ -39,13 +39,13 @@ def lstm_layer(
     """One direction of one layer. Time is the first axis."""
     if mode != _ONEDNN_LSTM or batch_sizes:
         raise g.Unsupported("only an LSTM of sequences of one length is supported")
-    driven = linear(x, input_weight, None).widened()
+    driven = linear(x, input_weight, None)
     if has_biases:
         driven = driven + (input_bias.widened() + hidden_bias.widened())
     state = (x.shape[1], hidden_size)
     hidden, cell, outputs = hidden.reshape(state), cell.reshape(state).widened(), {}
     for step in range(x.shape[0])[:: -1 if reverse else 1]:
-        hidden, cell = _lstm_cell(driven.select(0, step) + linear(hidden, hidden_weight, None).widened(), cell)
+        hidden, cell = _lstm_cell(driven.select(0, step) + linear(hidden, hidden_weight, None), cell)
         hidden = hidden.cast(x.element)
         outputs[step] = hidden.unsqueeze(0)
     return g.concatenate([outputs[step] for step in sorted(outputs)], 0), hidden, cell

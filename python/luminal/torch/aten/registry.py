@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from luminal.graph import Element, Graph, Operand, Scalar, Shape, Unsupported, Value
-from luminal.torch.aten.elements import computed_in, to_element
 from torch import fx
 
+from luminal.graph import Element, Graph, Operand, Scalar, Shape, Unsupported, Value
+from luminal.torch.aten.elements import computed_in, to_element
+
 # Sorts and scatters compare all pairs. Past both of these limits they are left to PyTorch.
-MAX_PAIRS = 1 << 30
+MAX_PAIRS = 1 << 27
 MAX_PAIRS_PER_ELEMENT = 64
 
 Results = Value | Sequence[Value | None]
@@ -90,4 +91,4 @@ def per_axis(numbers: int | Sequence[int], count: int) -> list[int]:
 
 def limit_pairs(pairs: int, elements: int) -> None:
     if pairs > max(MAX_PAIRS, MAX_PAIRS_PER_ELEMENT * elements):
-        raise Unsupported(f"it would compare {pairs} pairs of elements, and the limit is 2^30")
+        raise Unsupported(f"it would compare {pairs} pairs of elements, and the limit is 2^27")
