@@ -65,9 +65,10 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
 
   kernel.hasPanels = cost.hasPanels;
   kernel.scratchBytes = cost.scratchBytes;
-  kernel.isNarrow = target.gpu
-                        ? cost.groups < 2 * cores
-                        : !kernel.rules.contains(permit::kParallelize.name);
+  kernel.isNarrow =
+      target.gpu
+          ? cost.groups < 2 * cores
+          : cores > 1 && !kernel.rules.contains(permit::kParallelize.name);
   kernel.seconds = cost.seconds * memoryHandicap(cost.scratchBytes, room);
   if (root.result)
     return;
