@@ -10,7 +10,7 @@ PRESET = $$(command -v clang++-22 >/dev/null && echo default || echo portable)
 CXX_FILES = $(shell find benchmarks examples include lib python test tools -name '*.cpp' -o -name '*.h')
 LINTERS := lint-clang-format lint-clang-tidy lint-ruff lint-mypy
 
-.PHONY: build demo test test-full bench cuda-bundle docs format lint $(LINTERS) test-tools
+.PHONY: build demo test test-full wheel bench cuda-bundle docs format lint $(LINTERS) test-tools
 .NOTPARALLEL:
 
 build:
@@ -31,6 +31,11 @@ test: test-tools build
 test-full: test-tools build
 	@$(INSTALL) peers
 	cmake --build build --target check-luminal-full
+
+wheel:
+	@$(INSTALL) wheel
+	test -x "$(PYTHON)" || python3 -m venv "$(VENV)"
+	"$(PYTHON)" -m pip wheel --no-deps --wheel-dir=dist $(if $(MLIR_DIR),-Ccmake.define.MLIR_DIR="$(MLIR_DIR)") .
 
 bench: build
 	@$(INSTALL) peers

@@ -6,7 +6,15 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
       CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-      ${CCACHE})
+      CCACHE_PCH_EXTSUM=1 ${CCACHE})
+  # So that checkouts and the wheel share objects, no absolute path may be in
+  # their key. The precompiled header holds some, and so does the `-include`
+  # that CMake adds. What it was made of is among each object's dependencies.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
+    file(CONFIGURE OUTPUT CMakeFiles/LuminalPrecompiled.dir/cmake_pch.hxx.pch.sum
+         CONTENT "${LLVM_VERSION}")
+  endif()
 endif()
 
 # What a target needs to compile against MLIR. The runtime does without.

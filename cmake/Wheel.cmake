@@ -28,7 +28,7 @@ endif()
 if(missing)
   if(SKBUILD)
     list(JOIN missing ", " missing)
-    message(FATAL_ERROR "The wheel needs ${missing}. See docs/development.md.")
+    message(FATAL_ERROR "The wheel needs ${missing}. On Debian and Ubuntu, run `utils/install.sh wheel`.")
   endif()
   return()
 endif()
@@ -46,10 +46,21 @@ add_custom_command(OUTPUT ${exports}
   DEPENDS ${clients} ${CMAKE_CURRENT_LIST_DIR}/Exports.cmake
   COMMENT "Listing the exports of the wheel's library" VERBATIM)
 
+# Empty initialisers keep LLVM's other targets out of the library.
+set(unused ${LLVM_TARGETS_TO_BUILD})
+list(REMOVE_ITEM unused AArch64 AMDGPU NVPTX X86)
+set(initializers)
+foreach(name IN LISTS unused)
+  foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)
+    string(APPEND initializers "extern \"C\" void LLVMInitialize${name}${part}() {}\n")
+  endforeach()
+endforeach()
+file(CONFIGURE OUTPUT wheel/UnusedTargets.cpp CONTENT "${initializers}")
+
 # As files, since their targets would bring the shared MLIR and LLVM.
 luminal_layers(layers)
 list(TRANSFORM layers REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE ours)
-add_library(WheelLibrary SHARED EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/Precompiled.cpp ${exports})
+add_library(WheelLibrary SHARED EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/wheel/UnusedTargets.cpp ${exports})
 add_dependencies(WheelLibrary ${layers} ${clients})
 target_link_libraries(WheelLibrary PRIVATE ${exports}
   -Wl,--start-group ${ours} ${llvm_archives} ${archives} -Wl,--end-group

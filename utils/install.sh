@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: utils/install.sh build|test|lint|peers...
+# usage: utils/install.sh build|wheel|test|lint|peers...
 # Installs what is missing of those groups: system packages with apt, and
 # Python packages and the tests' Vulkan device and ptxas into $VENV. With
 # MLIR_DIR set, MLIR and clang are left out.
@@ -133,7 +133,8 @@ system=()
 python=()
 for group in "$@"; do
   case $group in
-  build)
+  build | wheel)
+    [ "$group" = build ] || system+=(python3-dev python3-venv)
     system+=(cmake ninja-build g++ ccache python3 nlohmann-json3-dev zlib1g-dev libzstd-dev)
     system+=(libvulkan-dev libspirv-cross-c-shared-dev)
     [ -n "${MLIR_DIR:-}" ] ||
@@ -147,7 +148,7 @@ for group in "$@"; do
   lint) system+=(clang-format-22 clang-tidy-22 libclang-22-dev python3-venv) python+=(lint) ;;
   # torch.compile builds its kernels with g++, against Python's headers.
   peers) system+=(g++ python3-dev python3-venv) python+=(test peers) ;;
-  *) fail "unknown group '$group'; the groups are build, test, lint and peers" ;;
+  *) fail "unknown group '$group'; the groups are build, wheel, test, lint and peers" ;;
   esac
 done
 
