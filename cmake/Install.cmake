@@ -23,6 +23,7 @@ install(TARGETS ${layers} LuminalMLIR ${LUMINAL_TOOLS} LuminalPlugin EXPORT Lumi
 install(TARGETS LuminalCRuntime EXPORT LuminalCRuntime
         LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 if(TARGET luminal-conformance)
+  set_target_properties(luminal-conformance PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS luminal-conformance RUNTIME DESTINATION bin OPTIONAL)
 endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ ${PROJECT_BINARY_DIR}/include/

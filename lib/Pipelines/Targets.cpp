@@ -133,7 +133,8 @@ void mlir::luminal::registerCpuPipeline() {
 void mlir::luminal::registerOptimizePipeline() {
   PassPipelineRegistration<PipelineOptions>(
       "luminal-optimize",
-      "Replace what Luminal can express by searched kernels in upstream dialects",
+      "Replace what Luminal can express by searched kernels in upstream "
+      "dialects",
       [](OpPassManager &passes, const PipelineOptions &options) {
         buildOptimizePipeline(passes, options.toPassOptions());
       });

@@ -71,7 +71,7 @@ func.func @inexpressible(%x: tensor<?xf32>, %tiny: tensor<4xf8E5M2>, %y: tensor<
                          %m: memref<4xf32>) -> (tensor<?xf32>, tensor<4xf8E5M2>, tensor<4xf32>, tensor<2x2xf32>) {
   // expected-remark @below {{'math.exp' is left in place: it has a dynamic shape}}
   %0 = math.exp %x : tensor<?xf32>
-  // expected-remark-re @below {{'arith.addf' is left in place: {{.*}}f8E5M2{{.*}} is not a supported type}}
+  // expected-remark @below {{'arith.addf' is left in place: 'tensor<4xf8E5M2>' is not a supported type}}
   %1 = arith.addf %tiny, %tiny : tensor<4xf8E5M2>
   // expected-remark @below {{'tensor.collapse_shape' is left in place: it computes nothing}}
   %2 = tensor.collapse_shape %y [[0, 1]] : tensor<2x2xf32> into tensor<4xf32>
@@ -112,6 +112,19 @@ func.func @mixed(%x: tensor<2xi32>) -> (tensor<2xi32>, tensor<2xi32>) {
 
 // -----
 
+// CHECK-LABEL: func.func @unreachable
+// CHECK: no predecessors
+// CHECK-NEXT: arith.addf
+func.func @unreachable(%x: tensor<4xf32>) -> tensor<4xf32> {
+  return %x : tensor<4xf32>
+^never:
+  %0 = arith.addf %1, %x : tensor<4xf32>
+  %1 = arith.addf %0, %x : tensor<4xf32>
+  return %1 : tensor<4xf32>
+}
+
+// -----
+
 // CHECK-LABEL: module @inner
 // CHECK: arith.addf
 module {
@@ -134,7 +147,7 @@ func.func @atan2(%x: tensor<4xf64>, %y: tensor<4xf64>) -> tensor<4xf64> {
 
 // -----
 
-func.func @dynamic(%x: tensor<2xf32>) {
+func.func @hidden(%x: tensor<2xf32>) {
   // expected-remark @below {{'theirs.scope' is left in place: the operation is not supported}}
   "theirs.scope"() ({
     // expected-error @below {{'luminal.add' is in no kernel, and has no upstream form}}

@@ -50,8 +50,8 @@ def entry(function, inputs, results):
     for i, result in enumerate(results):
         text = shape_text(*result)
         body += f"""
-          %out{i} = memref.alloc() {{bufferization.manual_deallocation}} : memref<{text}>
-          bufferization.materialize_in_destination %y#{i} in writable %out{i} : (tensor<{text}>, memref<{text}>) -> ()"""
+      %out{i} = memref.alloc() {{bufferization.manual_deallocation}} : memref<{text}>
+      bufferization.materialize_in_destination %y#{i} in writable %out{i} : (tensor<{text}>, memref<{text}>) -> ()"""
         body += transfer("write", 1, f"%out{i}", *result)
     declarations = "".join(f"func.func private @{name}(i32, index, index) -> index\n" for name in ("read", "write"))
     return f"{declarations}func.func @entry() {{{body}\nreturn\n}}\n"
@@ -69,7 +69,9 @@ def execute(module: str, inputs, results, folder: Path, function="main", in_plac
     bufferize = ["--convert-elementwise-to-linalg", f"--one-shot-bufferize={options}"]
     run(LLVM_TOOLS / "mlir-opt", folder / "whole.mlir", *bufferize, *TO_LLVM, "-o", folder / "lowered.mlir")
     runner = f"{LLVM_TOOLS}/mlir-runner lowered.mlir -e entry --entry-point-result=void"
-    run("sh", "-c", f"{runner} --shared-libs={LLVM_TOOLS}/../lib/libmlir_c_runner_utils.so <inputs >results", cwd=folder)
+    run(
+        "sh", "-c", f"{runner} --shared-libs={LLVM_TOOLS}/../lib/libmlir_c_runner_utils.so <inputs >results", cwd=folder
+    )
     with (folder / "results").open("rb") as file:
         return [
             np.frombuffer(file.read(int(np.prod(shape)) * np.dtype(dtype).itemsize), dtype).reshape(shape)

@@ -10,6 +10,8 @@ import stock_mlir
 from tools import BUILD, LLVM_TOOLS, ROOT, run
 
 EXAMPLE = ROOT / "examples/nn-opt"
+INPUTS = ["--input=2x3xf32=1 2 3 4 5 6", "--input=3x2xf32=1 0 0 1 1 1"]
+PRODUCT = "2x2xf32=[4 5][10 11]\n"
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +45,8 @@ def test_package_names_no_path_of_the_build(prefix):
 
 
 def test_installed_runner_searches(prefix):
-    inputs = ["--input=2x3xf32=1 2 3 4 5 6", "--input=3x2xf32=1 0 0 1 1 1"]
-    done = run(prefix / "bin/luminal-runner", ROOT / "examples/matmul.mlir", "--budget=0.3", *inputs)
-    assert done.stdout == "2x2xf32=[4 5][10 11]\n"
+    done = run(prefix / "bin/luminal-runner", ROOT / "examples/matmul.mlir", "--budget=0.3", *INPUTS)
+    assert done.stdout == PRODUCT
 
 
 def test_installed_plugin_searches(prefix):
@@ -72,3 +73,46 @@ def test_example_searches_and_is_right(nn_opt, tmp_path):
 def test_example_verifies_its_ops(nn_opt):
     program = (EXAMPLE / "classifier.mlir").read_text().replace("tensor<2x3xf32>", "tensor<2x5xf32>")
     assert "'nn.linear' op takes an MxK input" in run(nn_opt, input=program, status=1).stderr
+
+
+C_PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(Deployed LANGUAGES C)
+find_package(Luminal 0.1 REQUIRED COMPONENTS CRuntime)
+add_executable(run_program run_program.c)
+target_link_libraries(run_program PRIVATE Luminal::CRuntime)
+"""
+
+
+def test_c_runtime_needs_no_mlir(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(C_PROJECT)
+    shutil.copy(ROOT / "examples/run_program.c", tmp_path)
+    configure(tmp_path, tmp_path / "build", prefix, "-DCMAKE_DISABLE_FIND_PACKAGE_MLIR=ON")
+    run("cmake", "--build", tmp_path / "build")
+
+    run(prefix / "bin/luminal-runner", ROOT / "examples/matmul.mlir", "--budget=0", f"--save={tmp_path}/saved")
+    a = np.arange(6, dtype=np.float32)
+    a.tofile(tmp_path / "a")
+    run("build/run_program", "saved", "a", "a", "product", cwd=tmp_path)
+    np.testing.assert_array_equal(
+        np.fromfile(tmp_path / "product", np.float32).reshape(2, 2), a.reshape(2, 3) @ a.reshape(3, 2)
+    )
+
+
+C_COMPILER_PROJECT = """
+cmake_minimum_required(VERSION 3.25)
+project(Compiling LANGUAGES C CXX)
+find_package(Luminal 0.1 REQUIRED)
+add_executable(compile_module compile_module.c)
+target_link_libraries(compile_module PRIVATE $<TARGET_FILE:MLIRCAPIIR> Luminal::CAPI)
+"""
+
+
+@pytest.mark.full
+def test_compiler_from_c(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(C_COMPILER_PROJECT)
+    shutil.copy(ROOT / "examples/compile_module.c", tmp_path)
+    configure(tmp_path, tmp_path / "build", prefix)
+    run("cmake", "--build", tmp_path / "build")
+    run("build/compile_module", ROOT / "examples/matmul.mlir", "saved", "budget", "0", cwd=tmp_path)
+    assert run(prefix / "bin/luminal-runner", tmp_path / "saved", *INPUTS).stdout == PRODUCT

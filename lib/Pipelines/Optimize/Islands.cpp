@@ -6,10 +6,12 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/RegionGraphTraits.h"
 #include "mlir/IR/RegionKindInterface.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/DepthFirstIterator.h"
 
 #include <thread>
 
@@ -166,10 +168,11 @@ public:
   }
 
   void visit(Operation *parent) {
+    // Only where control reaches must a value be defined before its uses.
     for (Region &region : parent->getRegions())
-      if (mayHaveSSADominance(region))
-        for (Block &block : region)
-          visit(block);
+      if (!region.empty() && mayHaveSSADominance(region))
+        for (Block *block : llvm::depth_first(&region.front()))
+          visit(*block);
   }
 
   std::vector<SmallVector<Operation *>> islands;
@@ -212,11 +215,14 @@ std::string Finder::tryImport(Operation *op) {
   StringRef reason = objection;
   reason.consume_front(
       ("cannot convert '" + op->getName().getStringRef() + "': ").str());
+  if (reason.starts_with("cannot convert argument "))
+    reason = reason.split(": ").second;
   return reason.empty() ? "it cannot be converted" : reason.str();
 }
 
 /// Why `op` cannot join the island `open`, or nothing.
-std::string Finder::whyLeft(Operation *op, const llvm::SetVector<Operation *> &open) {
+std::string Finder::whyLeft(Operation *op,
+                            const llvm::SetVector<Operation *> &open) {
   if (!op->isRegistered())
     return "the operation is not supported";
   if (isControlFlow(op) || isa<CallOpInterface>(op))
