@@ -54,6 +54,9 @@ def compile(
 def save(program: Program, path: bytes, metadata: dict[bytes, bytes]) -> None: ...
 def load(path: bytes, options: list[tuple[str, bytes | None]], trust_weights: bool) -> Program: ...
 def is_program_file(path: bytes, /) -> bool: ...
+def addresses(exchange_api: object, tensors: tuple[Any, ...], /) -> bytes:
+    """64 bits for each tensor. All must be of the library whose DLPack exchange API is given."""
+
 def digest(tensor: Any, /) -> bytes:
     """A hash of 128 bits of the elements of a tensor on the host."""
 

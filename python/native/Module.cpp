@@ -1,5 +1,6 @@
 // luminal._native. Its interface is python/luminal/_native.pyi.
 
+#include "Addresses.h"
 #include "Compile.h"
 #include "Files.h"
 #include "Luminal/Runtime/OS.h"
@@ -73,6 +74,7 @@ NB_MODULE(_native, module) {
   module.attr("Error") = nb::handle(error);
   nb::register_exception_translator(translate, error);
   module.attr("version") = LUMINAL_VERSION;
+  module.def("addresses", addressesOf);
   module.def("digest", digest);
   module.def("library_path",
              [] { return toBytes(luminal::runtime::os::currentBinaryPath()); });

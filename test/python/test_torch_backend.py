@@ -322,3 +322,19 @@ def test_threads_with_models_of_one_class():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(work, [0, 1, 0, 1]))
+
+
+@pytest.mark.filterwarnings("ignore::luminal.torch.FallbackWarning")
+@pytest.mark.parametrize("kind", ["lstm", "attention"])
+def test_gradients_of_fused_ops(kind):
+    model, x = nn.LSTM(4, 4) if kind == "lstm" else nn.Linear(4, 4), randn(2, 1, 4)
+
+    def function(x):
+        if kind == "lstm":
+            return model(x)[0]
+        return F.scaled_dot_product_attention(*[model(x).view(1, 1, 2, 4)] * 3, is_causal=True)
+
+    with torch.enable_grad():
+        assert compiled(function)(x).requires_grad, "the forward pass needs no fallback"
+    got = gradients(compiled(function, fallback=True), model, x)
+    torch.testing.assert_close(got, gradients(function, model, x))

@@ -30,14 +30,17 @@ class Graph:
     def __init__(self) -> None:
         self.parameters: dict[str, Any] = {}
         self.inputs: list[Value] = []
+        self._input_names: dict[str, str] = {}
         self._weights: list[str] = []
         self._lines: list[str] = []
         self._values = 0
         self._location = ""
 
-    def input(self, shape: Sequence[int], element: Element) -> Value:
-        """The next argument of each run."""
+    def input(self, shape: Sequence[int], element: Element, name: str | None = None) -> Value:
+        """The next argument of each run. Errors and program files call it `name`."""
         value = self._new_value(shape, element)
+        if name is not None:
+            self._input_names[value.name] = f" {{luminal.name = {quote(name)}}}"
         self.inputs.append(value)
         return value
 
@@ -107,7 +110,7 @@ class Graph:
 
     def text(self, results: Sequence[Value]) -> str:
         types = ", ".join(result.type for result in results)
-        arguments = [f"{value.name}: {value.type}" for value in self.inputs] + self._weights
+        arguments = [f"{x.name}: {x.type}{self._input_names.get(x.name, '')}" for x in self.inputs] + self._weights
         header = f"func.func @main({', '.join(arguments)}) -> ({types})"
         end = f"return {', '.join(result.name for result in results)} : {types}" if results else "return"
         return "\n  ".join([f"{header} attributes {{luminal.simplify}} {{", *self._lines, end]) + "\n}\n"

@@ -26,15 +26,16 @@ def backend(
     if mode is not None:
         raise Error(f'the mode {mode!r} is for Inductor: give the search its time with options={{"budget": SECONDS}}')
     parsed = Options.parse(options or {})
-
-    def forward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
-        return Specializations(graph, _weight_positions() if parsed.pack_weights else frozenset(), parsed)
-
-    def backward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
-        return Specializations(graph, frozenset(), parsed)
-
     # Decomposing would add guards on the symbols, so it waits until their values are known.
     symbolic = any(is_symbolic(node.meta.get("example_value")) for node in module.graph.find_nodes(op="placeholder"))
+
+    def forward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
+        weights = _weight_positions() if parsed.pack_weights else frozenset()
+        return Specializations(graph, weights, parsed, is_decomposed=not symbolic)
+
+    def backward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
+        return Specializations(graph, frozenset(), parsed, is_decomposed=not symbolic)
+
     compiler = aot_autograd(
         fw_compiler=forward,
         bw_compiler=backward,

@@ -1,5 +1,6 @@
 """Saves a model as one program, which runs without PyTorch."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -48,7 +49,7 @@ def export(model: Callable[..., Any], example_inputs: Any, path: StrPath, **opti
         for node in inputs:
             shape, element, spec = node.meta["val"].shape, aten.to_element(node.meta["val"].dtype), specs[node]
             if spec.kind == InputKind.USER_INPUT:
-                values.append(graph.input(shape, element))
+                values.append(graph.input(shape, element, node.name))
             else:
                 # A copy, since the program that is returned must not follow later writes to the model.
                 weight = state[spec.target].detach().clone(memory_format=torch.contiguous_format)
@@ -64,7 +65,8 @@ def export(model: Callable[..., Any], example_inputs: Any, path: StrPath, **opti
 class _Function(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
-        self.forward = function
+        # Export reads the signature, which a built-in function lacks.
+        self.forward = (lambda *inputs: function(*inputs)) if inspect.isbuiltin(function) else function  # noqa: PLW0108
 
 
 def _trace(model: Callable[..., Any], example_inputs: Any) -> ExportedProgram:
@@ -77,7 +79,9 @@ def _trace(model: Callable[..., Any], example_inputs: Any) -> ExportedProgram:
     elif isinstance(example_inputs, tuple | list | torch.Tensor):
         args = (example_inputs,) if isinstance(example_inputs, torch.Tensor) else tuple(example_inputs)
     else:
-        raise Error(f"the example inputs should be a tuple, a mapping or a tensor, not a {type(example_inputs).__name__}")
+        raise Error(
+            f"the example inputs should be a tuple, a mapping or a tensor, not a {type(example_inputs).__name__}"
+        )
     # One tensor given twice would be traced as one input.
     args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs))
     model = getattr(model, "_orig_mod", model)

@@ -7,6 +7,8 @@ import torch
 from luminal.graph import Graph, Value
 from luminal.torch import aten
 
+CARD_ALIGNMENT = 16
+
 
 class Layout:
     """That of a traced tensor. A program sees it with its axes in the order in which they lie in memory."""
@@ -14,6 +16,7 @@ class Layout:
     def __init__(self, example: torch.Tensor) -> None:
         self.shape, self.strides = tuple(example.shape), tuple(example.stride())
         self.dtype, self.device, self.offset = example.dtype, example.device, example.storage_offset()
+        self._is_on_card = example.is_cuda
         self.order = list(range(example.ndim))
         if not example.is_contiguous() and 0 not in self.strides:
             self.order.sort(key=lambda axis: -self.strides[axis])
@@ -35,8 +38,9 @@ class Layout:
         return value.permute(self._inverse) if self._is_permuted else value
 
     def read(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Copies only if `tensor` has gaps or overlaps, or other strides than were traced."""
-        return (tensor.permute(self.order) if self._is_permuted else tensor).contiguous()
+        """Copies only if `tensor` has gaps, overlaps or other strides than were traced, or is misaligned."""
+        dense = (tensor.permute(self.order) if self._is_permuted else tensor).contiguous()
+        return dense.clone() if self._is_on_card and dense.data_ptr() % CARD_ALIGNMENT else dense
 
     def allocate(self) -> torch.Tensor:
         """For the program to write. `finish` makes the result of it."""

@@ -66,8 +66,7 @@ class Partition:
                 (self._views if node.target.is_view else self._compiled).add(node)
                 return
             self._eager.add(node)
-            # Arithmetic on sizes is Python's in any case.
-            if any(_devices(node)) or any(any(_devices(each)) for each in node.all_input_nodes):
+            if not _is_about_sizes(node):
                 self.refusals.setdefault(str(node.target), reason)
 
     def _why_eager(self, node: fx.Node) -> str | None:
@@ -128,7 +127,9 @@ class Partition:
             inputs = {each for node in inside for each in node.all_input_nodes} - inside
             outputs = [node for node in own if node in handed_on]
             if outputs or any(map(is_assertion, own)):
-                yield Piece(self._module, sorted(inside, key=order.__getitem__), sorted(inputs, key=order.__getitem__), outputs)
+                yield Piece(
+                    self._module, sorted(inside, key=order.__getitem__), sorted(inputs, key=order.__getitem__), outputs
+                )
 
     def _with_views(self, nodes: Sequence[fx.Node]) -> set[fx.Node]:
         found, pending = set(nodes), list(nodes)
@@ -141,6 +142,13 @@ class Partition:
 
 def _devices(node: fx.Node) -> Iterator[torch.device]:
     return (each.device for each in tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor))
+
+
+def _is_about_sizes(node: fx.Node) -> bool:
+    """Such a node is Python's work in any case, and no fallback."""
+    if getattr(node.target, "overloadpacket", None) in (torch.ops.aten.sym_size, torch.ops.aten.sym_stride):
+        return True
+    return not any(any(_devices(each)) for each in (node, *node.all_input_nodes))
 
 
 def _writes(node: fx.Node) -> bool:

@@ -17,7 +17,7 @@ from luminal.torch.checks import all_pass, checks_of, is_assertion
 from luminal.torch.fallback import Fallbacks
 from luminal.torch.layout import Layout
 from luminal.torch.partition import Piece
-from luminal.torch.weights import Instance, Instances
+from luminal.torch.weights import Instances, Loaded
 
 
 class Segment:
@@ -40,22 +40,22 @@ class Segment:
         devices = (layout.device for layout in (*self._inputs.values(), *self._results))
         self._card = next((device for device in devices if device.type == "cuda"), None)
         self._verdict_device = self._card or torch.device("cpu")
-        self._instances = Instances(sorted(weights & self._inputs.keys()), self._compile, self._reload)
+        self._instances = Instances(list(self._inputs), weights, self._compile, self._reload)
         self._is_refused = False
         self._lock = threading.RLock()
 
     def run(self, operands: list[Any]) -> Any:
-        instance = self._instances.find(operands) or self._prepare(operands)
-        if instance is None:
+        loaded = self._instances.find(operands) or self._prepare(operands)
+        if loaded is None:
             return self._run_in_eager(operands)
-        layouts = self._inputs
-        inputs = [layouts[place].read(operands[place]) for place in self._unpacked(instance)]
+        program, places = loaded
+        inputs = [self._inputs[place].read(operands[place]) for place in places]
         results = [layout.allocate() for layout in self._results]
         if not self._checks:
-            instance.program.run(inputs, results)
+            program.run(inputs, results)
         else:
             passed = torch.empty((), dtype=torch.bool, device=self._verdict_device)
-            instance.program.run(inputs, [*results, passed])
+            program.run(inputs, [*results, passed])
             if self._card:
                 torch._assert_async(passed, "an index is out of range, or an assertion failed")
             elif not passed:
@@ -64,12 +64,7 @@ class Segment:
             results[position] = layout.finish(results[position])
         return results
 
-    def _unpacked(self, instance: Instance) -> list[int]:
-        if instance.inputs is None:
-            instance.inputs = [place for place in self._inputs if place not in instance.places]
-        return instance.inputs
-
-    def _prepare(self, operands: list[Any]) -> Instance | None:
+    def _prepare(self, operands: list[Any]) -> Loaded | None:
         if self._is_refused:
             return None
         with self._lock, _disable_current_modes(), torch.no_grad():
@@ -102,7 +97,9 @@ class Segment:
         return compile_text(graph.text(results), graph.parameters, **self._runner)
 
     def _reload(self, program: Program, weights: Mapping[int, torch.Tensor]) -> Program:
-        return program.with_parameters({_name(place): self._inputs[place].read(each) for place, each in weights.items()})
+        return program.with_parameters(
+            {_name(place): self._inputs[place].read(each) for place, each in weights.items()}
+        )
 
     @cached_property
     def _eager(self) -> fx.GraphModule:

@@ -33,9 +33,10 @@ def _geometry(tensor: torch.Tensor) -> tuple[Any, ...]:
 class Specializations:
     """Runs a functional ATen graph. `weights` has the positions of the arguments that are worth packing."""
 
-    def __init__(self, module: fx.GraphModule, weights: frozenset[int], options: Options) -> None:
+    def __init__(self, module: fx.GraphModule, weights: frozenset[int], options: Options, is_decomposed: bool) -> None:
         self._boxed_call = True  # Has AOTAutograd pass the arguments as one list.
         self._module, self._weights, self._options = module, weights, options
+        self._is_decomposed = is_decomposed
         self._fallbacks = Fallbacks(options.fallback)
         examples = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
         self._numbers = [i for i, each in enumerate(examples) if isinstance(each, _SYMBOLS)]
@@ -56,7 +57,7 @@ class Specializations:
     def _compile(self, key: Hashable, arguments: list[Any]) -> Callable[[list[Any]], Any]:
         with self._lock, _disable_current_modes():
             if key not in self._compiled:
-                module = self._module if key is None else _specialized(self._module, arguments)
+                module = self._module if key is None and self._is_decomposed else _specialized(self._module, arguments)
                 compiled = assemble(module, self._weights, self._options, self._fallbacks)
                 if len(self._compiled) == self._options.max_shapes:
                     self._drop_oldest()

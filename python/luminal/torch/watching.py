@@ -15,13 +15,21 @@ import torch
 from luminal import _native
 
 is_untouched = torch._C._is_cow_tensor
-address = torch.Tensor.const_data_ptr
+
+# Older releases of PyTorch cannot tell an address without clearing the flag.
+IS_AVAILABLE = hasattr(torch._C, "_const_dlpack_exchange_api")
+_EXCHANGE_API = torch._C._const_dlpack_exchange_api() if IS_AVAILABLE else None
 
 # Grows before any flag is set, since that hides from other watchers that it was clear.
 epoch = 0
 
 _digests: "weakref.WeakKeyDictionary[torch.UntypedStorage, bytes]" = weakref.WeakKeyDictionary()
 _lock = threading.RLock()
+
+
+def addresses(tensors: tuple[torch.Tensor, ...]) -> bytes:
+    """64 bits for each."""
+    return _native.addresses(_EXCHANGE_API, tensors) if tensors else b""
 
 
 def watch(tensors: Sequence[torch.Tensor]) -> tuple[list[bytes | None], int]:

@@ -6,14 +6,14 @@ Dynamo runs one graph for all modules of a class, so there is an instance of a p
 import operator
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import torch
 
 from luminal import Program
 from luminal.torch import watching
-from luminal.torch.watching import address, is_untouched
 
 # Packing has paid once it has served this many calls.
 PAYS_AFTER_CALLS = 8
@@ -23,6 +23,8 @@ MAX_WASTED_PACKINGS = 3
 MAX_PROGRAMS = 4
 
 Weights = Mapping[int, torch.Tensor]
+# A program, and the places of its inputs among the operands.
+Loaded = tuple[Program, Sequence[int]]
 
 
 class Instance:
@@ -30,86 +32,96 @@ class Instance:
 
     def __init__(self, program: Program, weights: Weights, digests: Sequence[bytes | None], epoch: int) -> None:
         self.program, self.digests, self.epoch = program, digests, epoch
-        self.places = list(weights)
-        self.addresses = tuple(map(address, weights.values()))
         self.storages = [weakref.ref(weight.untyped_storage()) for weight in weights.values()]
         self.calls = 1
-        self.inputs: list[int] | None = None
+
+
+class Variant:
+    """The instances of the program that packs the operands at `packed`, and takes the others as `inputs`."""
+
+    def __init__(self, places: Sequence[int], packed: Sequence[int]) -> None:
+        self.packed = packed
+        self.inputs = [place for place in places if place not in packed]
+        self.latest: Program | None = None
+        self.by_addresses: dict[bytes, Instance] = {}
+        self.pick: Callable[[list[Any]], tuple[torch.Tensor, ...]] = (
+            operator.itemgetter(*packed) if len(packed) > 1 else lambda operands: tuple(operands[i] for i in packed)
+        )
 
 
 class Instances:
-    """`places` are those of the weights among the operands of a run."""
+    """`places` are those of a program's tensors among the operands of a run, and `weights` some of them."""
 
     def __init__(
         self,
         places: Sequence[int],
+        weights: Container[int],
         compile_program: Callable[[list[Any], Weights], Program],
         reload_program: Callable[[Program, Weights], Program],
     ) -> None:
-        self._compile, self._reload = compile_program, reload_program
+        self._places, self._compile, self._reload = places, compile_program, reload_program
         self._programs = 0
         self._wasted: Counter[int] = Counter()
-        self._pack_only(places)
+        self._variant = Variant(places, [place for place in places if place in weights and watching.IS_AVAILABLE])
 
-    def _pack_only(self, places: Sequence[int]) -> None:
-        self._places = places
-        self._latest: Program | None = None
-        self._by_addresses: dict[tuple[int, ...], Instance] = {}
-        pick = operator.itemgetter(*places) if len(places) > 1 else lambda operands: [operands[i] for i in places]
-        # One attribute, so that another thread sees both or neither.
-        self._lookup: tuple[Callable[[list[Any]], Any], dict[tuple[int, ...], Instance]] = pick, self._by_addresses
-
-    def find(self, operands: list[Any]) -> Instance | None:
+    def find(self, operands: list[Any]) -> Loaded | None:
         """The path of nearly every call."""
-        pick, by_addresses = self._lookup
-        weights = pick(operands)
-        instance = by_addresses.get(tuple(map(address, weights)))
-        if instance is None or not all(map(is_untouched, weights)) or (weights and instance.epoch != watching.epoch):
+        variant = self._variant
+        weights = variant.pick(operands)
+        instance = variant.by_addresses.get(watching.addresses(weights))
+        if instance is None or not all(map(watching.is_untouched, weights)):
+            return None
+        # Last, because another thread may have set a flag again meanwhile.
+        if weights and instance.epoch != watching.epoch:
             return None
         instance.calls += 1
-        return instance
+        return instance.program, variant.inputs
 
-    def update(self, operands: list[Any]) -> Instance:
+    def update(self, operands: list[Any]) -> Loaded:
         """For when `find` has failed. One thread at a time may call it."""
-        weights = {place: operands[place] for place in self._places}
-        digests, epoch = watching.watch(list(weights.values()))
-        addresses = tuple(map(address, weights.values()))
-        instance = self._by_addresses.get(addresses)
+        variant = self._variant
+        weights = variant.pick(operands)
+        digests, epoch = watching.watch(weights)
+        addresses = watching.addresses(weights)
+        instance = variant.by_addresses.get(addresses)
         if instance is not None and instance.digests == digests:
             instance.epoch = epoch
             instance.calls += 1
-            return instance
+            return instance.program, variant.inputs
 
         self._retire(addresses, digests)
         worth_packing = [
             place
-            for place, digest in zip(weights, digests, strict=True)
+            for place, digest in zip(variant.packed, digests, strict=True)
             if digest is not None and self._wasted[place] < MAX_WASTED_PACKINGS
         ]
         if len(worth_packing) < len(weights):
-            self._pack_only(worth_packing if self._programs + 1 < MAX_PROGRAMS else [])
+            self._variant = Variant(self._places, worth_packing if self._programs + 1 < MAX_PROGRAMS else [])
             return self.update(operands)
 
-        aliases = {place: watching.unwatched(weight) for place, weight in weights.items()}
-        if self._latest is None:
-            self._latest = self._compile(operands, aliases)
+        by_place = dict(zip(variant.packed, weights, strict=True))
+        aliases = {place: watching.unwatched(weight) for place, weight in by_place.items()}
+        if variant.latest is None:
+            variant.latest = self._compile(operands, aliases)
             self._programs += 1
         else:
-            self._latest = self._reload(self._latest, aliases)
-        instance = self._by_addresses[addresses] = Instance(self._latest, weights, digests, epoch)
-        return instance
+            variant.latest = self._reload(variant.latest, aliases)
+        variant.by_addresses[addresses] = Instance(variant.latest, by_place, digests, epoch)
+        return variant.latest, variant.inputs
 
-    def _retire(self, addresses: Sequence[int], digests: Sequence[bytes | None]) -> None:
+    def _retire(self, addresses: bytes, digests: Sequence[bytes | None]) -> None:
         """Drops the instances that have lost a weight, or of which these weights are a later state."""
-        for old in list(self._by_addresses.values()):
-            changed = [storage() is None for storage in old.storages]
-            if any(map(operator.eq, old.addresses, addresses)):
-                pairs = zip(zip(old.addresses, old.digests, strict=True), zip(addresses, digests, strict=True), strict=True)
-                changed = [before != now for before, now in pairs]
+        variant = self._variant
+        for old_addresses, old in list(variant.by_addresses.items()):
+            moved = list(map(operator.ne, memoryview(old_addresses).cast("Q"), memoryview(addresses).cast("Q")))
+            if all(moved):
+                changed = [storage() is None for storage in old.storages]
+            else:
+                changed = list(map(operator.or_, moved, map(operator.ne, old.digests, digests)))
             if not any(changed):
                 continue
-            del self._by_addresses[old.addresses]
+            del variant.by_addresses[old_addresses]
             if old.calls >= PAYS_AFTER_CALLS:
                 self._wasted.clear()
             else:
-                self._wasted.update(place for place, differs in zip(old.places, changed, strict=True) if differs)
+                self._wasted.update(compress(variant.packed, changed))
