@@ -116,3 +116,14 @@ def test_compiler_from_c(prefix, tmp_path):
     run("cmake", "--build", tmp_path / "build")
     run("build/compile_module", ROOT / "examples/matmul.mlir", "saved", "budget", "0", cwd=tmp_path)
     assert run(prefix / "bin/luminal-runner", tmp_path / "saved", *INPUTS).stdout == PRODUCT
+
+
+@pytest.mark.full
+def test_compiler_from_c_as_the_docs_build_it(prefix, tmp_path):
+    [lines] = re.findall(r"```cmake\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)
+    (tmp_path / "CMakeLists.txt").write_text(f"cmake_minimum_required(VERSION 3.25)\n{lines}")
+    shutil.copy(ROOT / "examples/compile_module.c", tmp_path)
+    configure(tmp_path, tmp_path / "build", prefix)
+    run("cmake", "--build", tmp_path / "build")
+    done = run(tmp_path / "build/compile_module", ROOT / "examples/matmul.mlir", tmp_path / "m", "budget", "0.2")
+    assert done.stdout == "compiled for cpu\n"
