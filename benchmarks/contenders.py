@@ -1,9 +1,12 @@
 """Luminal and its peers, each prepared to run one workload and time itself."""
 
+import copy
+import importlib
 import json
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,11 +56,18 @@ def fused(function: Function, module: nn.Module, inputs: Sequence[Tensor]) -> Co
 
 
 def torch_compile(module: nn.Module, inputs: Sequence[Tensor]) -> Contender:
-    # Workloads share their `forward`, and would reach Dynamo's limit on recompiling it.
-    torch.compiler.reset()
     # Freezing is decided while Dynamo traces, so it cannot be one of `compile`'s options.
     with torch._inductor.config.patch(freezing=True, max_autotune=True, compile_threads=1):
         return eager(torch.compile(module, fullgraph=True, dynamic=False), inputs)
+
+
+def luminal_backend(module: nn.Module, inputs: Sequence[Tensor], options: Mapping[str, Any]) -> Contender:
+    """It gets weights of its own, since it checks those that a peer could have written to."""
+    if (package := str(BIN.parent / "python")) not in sys.path:
+        sys.path.insert(0, package)
+    backend = importlib.import_module("luminal.torch").backend
+    options = {**options, "fallback": False}
+    return eager(torch.compile(copy.deepcopy(module), backend=backend, fullgraph=True, dynamic=False, options=options), inputs)
 
 
 def onnx_runtime(module: nn.Module, inputs: Sequence[Tensor], path: Path, threads: int) -> Contender:

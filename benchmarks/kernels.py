@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -19,10 +20,12 @@ import torch
 
 from benchmarks import contenders
 from benchmarks.contenders import Contender, ContenderError, Limits
+from benchmarks.models import MODELS
 from benchmarks.workloads import KERNELS
 
 PEERS = ["eager", "fused", "torch.compile", "ONNX Runtime"]
-LUMINAL = "Luminal"
+LUMINAL, RUNNER = "Luminal", "runner"
+WORKLOADS = KERNELS | MODELS
 TOLERANCE = 1e-4  # of the largest output
 TURN_MS = 100  # timed in each turn, after half as much of warm-up
 
@@ -35,7 +38,7 @@ class Result:
     report: dict[str, Any]
 
     def speed(self) -> float:
-        return min(ms for name, ms in self.median_ms.items() if name != LUMINAL) / self.median_ms[LUMINAL]
+        return min(ms for name, ms in self.median_ms.items() if name in PEERS) / self.median_ms[LUMINAL]
 
     def share_of_limit(self, limits: Limits) -> tuple[float, str]:
         seconds = self.median_ms[LUMINAL] / 1e3
@@ -83,10 +86,12 @@ def interleave(field: Mapping[str, Contender], rounds: int) -> dict[str, float]:
 
 def measure(name: str, folder: Path, options: argparse.Namespace) -> Result:
     torch.manual_seed(0)
-    workload = KERNELS[name]
+    workload = WORKLOADS[name]
     module, inputs = workload.build()
     module.eval()
     folder.mkdir(parents=True, exist_ok=True)
+    # Workloads share their `forward`, and would reach Dynamo's limit on recompiling it.
+    torch.compiler.reset()
 
     field = {"eager": contenders.eager(module, inputs)}
     if workload.fused and "fused" in options.peers:
@@ -96,22 +101,31 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> Result:
     if "torch.compile" in options.peers:
         field["torch.compile"] = contenders.torch_compile(module, inputs)
 
-    runner_options = [f"--budget={options.budget:g}", f"--threads={options.threads}"]
-    runner_options.append(f"--cache-dir={options.cache_dir}" if options.cache_dir else "--no-cache")
+    report = folder / "backend.json"
+    keywords = {"budget": options.budget, "threads": options.threads, "report": report}
+    keywords |= {"cache_dir": options.cache_dir} if options.cache_dir else {"no_cache": True}
     wait_until_idle()
-    with contenders.luminal(module, inputs, folder, runner_options) as field[LUMINAL]:
+    field[LUMINAL] = contenders.luminal_backend(module, inputs, keywords)
+
+    with ExitStack() as stack:
+        if name in KERNELS and RUNNER not in options.without:
+            flags = [f"--budget={options.budget:g}", f"--threads={options.threads}"]
+            flags.append(f"--cache-dir={options.cache_dir}" if options.cache_dir else "--no-cache")
+            wait_until_idle()
+            field[RUNNER] = stack.enter_context(contenders.luminal(module, inputs, folder, flags))
         for contender_name, contender in field.items():
             check(contender_name, contender, field["eager"])
         median_ms = interleave(field, options.rounds)
 
     traffic = sum(t.nbytes for t in (*inputs, *module.parameters(), *module.buffers(), field["eager"].output))
-    return Result(median_ms, workload.flops, traffic, json.loads((folder / "report.json").read_text()))
+    return Result(median_ms, workload.flops, traffic, json.loads(report.read_text()))
 
 
 def table(results: Mapping[str, Result], limits: Limits) -> str:
-    rows = [["workload", *PEERS, LUMINAL, "against the fastest", "of the limit"]]
+    columns = [c for c in (*PEERS, RUNNER, LUMINAL) if any(c in result.median_ms for result in results.values())]
+    rows = [["workload", *columns, "against the fastest", "of the limit"]]
     for name, result in results.items():
-        times = [f"{result.median_ms[c]:.2f}" if c in result.median_ms else "" for c in (*PEERS, LUMINAL)]
+        times = [f"{result.median_ms[c]:.2f}" if c in result.median_ms else "" for c in columns]
         share, limit = result.share_of_limit(limits)
         rows.append([name, *times, f"{result.speed():.2f}x", f"{share:.0%} of {limit}"])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -134,17 +148,17 @@ def positive(text: str) -> int:
 
 def parse_options(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.kernels", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"default: all of {', '.join(KERNELS)}")
+    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default: all but the models")
     parser.add_argument("--budget", type=float, default=60, help="seconds of search per workload (default: 60)")
     parser.add_argument("--cache-dir", type=Path, help="Luminal's cache (default: none, so that every run searches)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the exported programs here, and reuse them")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--rounds", type=positive, default=15, help="turns of each contender (default: 15)")
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="of every contender")
-    parser.add_argument("--without", action="append", default=[], choices=PEERS[1:], help="leave out a peer")
+    parser.add_argument("--without", action="append", default=[], choices=[*PEERS[1:], RUNNER], help="leave one out")
     options = parser.parse_args(arguments)
-    if unknown := [name for name in options.workloads if name not in KERNELS]:
-        parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(KERNELS)}")
+    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
+        parser.error(f"no workload is named {', '.join(unknown)}; there are {', '.join(WORKLOADS)}")
     options.peers = [peer for peer in PEERS if peer not in options.without]
     return options
 
@@ -158,7 +172,7 @@ def write_json(results: Mapping[str, Result], limits: Limits, options: argparse.
         "version": 1,
         "threads": options.threads,
         "budget_s": options.budget,
-        "packages": {name: version(name) for name in ("torch", "torch-mlir", "onnxruntime")},
+        "packages": {name: version(name) for name in ("torch", "torch-mlir", "onnxruntime", "transformers")},
         "limits": asdict(limits),
         "workloads": workloads,
     }
