@@ -4,6 +4,7 @@
 #include "Luminal/Transforms/Stages.h"
 #include "ModuleSearch.h"
 #include "RegionText.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -11,6 +12,8 @@ using namespace mlir::luminal;
 /// The sizes of regions that are tried against the usual one. A size moves the
 /// borders of all layers alike, so repeated layers still share their regions.
 constexpr std::array<int64_t, 2> kOtherSizes = {150, 70};
+/// Small regions repeat more often, so each gets more of the budget.
+constexpr int64_t kSmallSize = 40;
 /// The most of the budget that this may take.
 constexpr double kShare = 0.25;
 /// Partitions are timed one after the other, so only a wide margin counts. The
@@ -28,7 +31,8 @@ struct Partition {
   static FailureOr<Partition> create(ModuleOp source, int64_t size,
                                      SearchSession &session) {
     Partition cut{size, source.clone()};
-    if (failed(partitionFor(*cut.module, session.options.rules, session.options.target, size)))
+    if (failed(partitionFor(*cut.module, session.options.rules,
+                            session.options.target, size)))
       return failure();
     cut.search = std::make_unique<ModuleSearch>(
         *cut.module, session, "size" + std::to_string(size) + '.');
@@ -48,6 +52,20 @@ struct Partition {
     for (const Job &job : search->jobs)
       seconds += job.schedule.region ? job.getWeight() : INFINITY;
     return seconds;
+  }
+
+  /// The modelled seconds of one launch of each region.
+  double getDistinctSeconds() const {
+    double seconds = 0;
+    for (const Job &job : search->jobs)
+      seconds += job.schedule.weight;
+    return seconds;
+  }
+
+  /// Whether it is hardly slower than `other`, with clearly less to search.
+  bool isEasierThan(const Partition &other) const {
+    return getModelledSeconds() < 1.02 * other.getModelledSeconds() &&
+           getDistinctSeconds() < 0.85 * other.getDistinctSeconds();
   }
 
   /// The seconds of the launches that `other` lacks.
@@ -86,10 +104,21 @@ static FailureOr<int64_t> compareSizes(ModuleOp module, const Partition &usual,
   double seconds =
       session.hasClock() ? kShare * session.options.budget : INFINITY;
   // Each other size takes about as long to pick, and measuring takes longer.
-  if ((start - begin) * 2 * kOtherSizes.size() > seconds)
+  if (start - begin > seconds)
+    return kUsualRegionSize;
+  llvm::scope_exit finish([&] {
+    session.progress.clear();
+    session.borderSeconds = now() - start;
+  });
+  session.progress.show("comparing borders between regions");
+  FailureOr<Partition> small = Partition::create(module, kSmallSize, session);
+  if (failed(small) || failed(small->search->prepare(start + seconds)))
+    return failure();
+  if (small->isEasierThan(usual))
+    return kSmallSize;
+  if ((start - begin) * 2 * kOtherSizes.size() > start + seconds - now())
     return kUsualRegionSize;
 
-  session.progress.show("comparing borders between regions");
   std::optional<Partition> rival;
   for (int64_t size : kOtherSizes) {
     FailureOr<Partition> other = Partition::create(module, size, session);
@@ -105,10 +134,8 @@ static FailureOr<int64_t> compareSizes(ModuleOp module, const Partition &usual,
     theirs = rival->measureBeyond(usual, start + seconds);
   if (theirs)
     ours = usual.measureBeyond(*rival, start + seconds);
-  session.progress.clear();
   if (failed(session.checkInterrupt(module.getLoc())))
     return failure();
-  session.borderSeconds = now() - start;
   return ours && *theirs < kClearWin * *ours ? rival->size : kUsualRegionSize;
 }
 
@@ -130,7 +157,8 @@ static FailureOr<int64_t> chooseSize(ModuleOp module, SearchSession &session) {
     regions += job.key + ' ' + std::to_string(job.launches) + '\n';
   std::string key = hashText(regions);
   if (int64_t size = session.cache.loadBorders(key).value_or(0);
-      size == kUsualRegionSize || llvm::is_contained(kOtherSizes, size))
+      size == kUsualRegionSize || size == kSmallSize ||
+      llvm::is_contained(kOtherSizes, size))
     return size;
   if (!session.measures())
     return kUsualRegionSize;
@@ -146,5 +174,6 @@ LogicalResult mlir::luminal::partitionBySearch(ModuleOp module,
   if (failed(size))
     return failure();
   session.statistics.regionSize.emplace(*size);
-  return partitionFor(module, session.options.rules, session.options.target, *size);
+  return partitionFor(module, session.options.rules, session.options.target,
+                      *size);
 }

@@ -158,6 +158,21 @@ def test_measurement_decides_the_borders(tmp_path, merged, size, launches):
     assert done.stdout.count("luminal.launch") == launches
 
 
+def test_small_regions_are_taken_where_they_repeat(tmp_path):
+    wide, t = "tensor<256x256x256xf32>", "tensor<256x256xf32>"
+    ops = [f"%w = luminal.view %weights affine_map<(i, j, k) -> (k, j)> : {t} -> {wide}"]
+    for n in range(18):
+        ops += [
+            f"%x{n} = luminal.view %v{n} affine_map<(i, j, k) -> (i, k)> : {t} -> {wide}",
+            f"%p{n} = luminal.mul %x{n}, %w : {wide}",
+            f"%v{n + 1} = luminal.sum_reduce %p{n} dims [2] : {wide} -> {t}",
+        ]
+    program = "\n".join([f"func.func @main(%v0: {t}, %weights: {t}) -> {t} {{", *ops, f"return %v18 : {t}", "}"])
+    done = replay(tmp_path, program, [])
+    assert "regions have size 40" in done.stderr
+    assert (done.stdout.count("luminal.launch"), done.stdout.count("luminal.region")) == (3, 1)
+
+
 def test_borders_are_chosen_once_and_cached(tmp_path):
     def compile_with(options):
         profile = f"--luminal-profile=partition cache-dir={tmp_path} remarks {options}"

@@ -8,7 +8,7 @@
 #include "../Accumulators.h"
 #include "Luminal/Conversion/ScalarEmitter.h"
 #include "Luminal/LoopNest/LoopNest.h"
-#include "Luminal/LoopNest/Panels.h"
+#include "Luminal/LoopNest/Prefetches.h"
 #include "VectorAccess.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -33,7 +33,7 @@ public:
         scalars(b, function.getLoc()), lanes(lanes), states(nest.loops.size()),
         access(b, states, lanes) {
     if (nest.prefetched)
-      fetches = findPanelFetches(nest);
+      fetches = findPrefetches(nest);
   }
 
   LogicalResult run();
@@ -47,7 +47,8 @@ private:
   using Instance = std::pair<const Statement *, SmallVector<int64_t, 4>>;
 
   Value allocate(const Buffer &buffer);
-  void prefetch(const PanelFetch &fetch);
+  Value tensorOf(const Statement &statement);
+  void prefetch(const Prefetch &fetch);
   void emitBody(const Loop &loop, Tasks tasks);
   void emitBlock(const Loop &loop, LoopState state, Tasks tasks);
   void emitLoop(const Loop &loop, Tasks tasks);
@@ -74,7 +75,7 @@ private:
   int64_t lanes;
   std::vector<LoopState> states;
   VectorAccess access;
-  std::vector<PanelFetch> fetches;
+  std::vector<Prefetch> fetches;
   DenseMap<const Buffer *, Value> memories;
   /// For each narrowed loop, the first step that runs.
   DenseMap<const Loop *, Value> firstSteps;
@@ -264,15 +265,12 @@ Value Emitter::emit(const Statement &statement) {
       for (Value &operand : operands)
         operand = access.spread(operand);
     return scalars.pointwise(op, operands);
-  case Kind::Load: {
-    auto source = cast<BlockArgument>(cast<LoadOp>(op).getSource());
+  case Kind::Load:
     return scalars.fromStorage(
-        element, access.load(function.getArgument(source.getArgNumber()),
-                             placeOf(statement, operands)));
-  }
+        element,
+        access.load(tensorOf(statement), placeOf(statement, operands)));
   case Kind::Store:
-    access.store(scalars.toStorage(element, operands[0]),
-                 function.getArgument(function.getNumArguments() - 4),
+    access.store(scalars.toStorage(element, operands[0]), tensorOf(statement),
                  placeOf(statement));
     return {};
   case Kind::Read:
@@ -295,14 +293,21 @@ Value Emitter::emit(const Statement &statement) {
   llvm_unreachable("unknown statement");
 }
 
-void Emitter::prefetch(const PanelFetch &fetch) {
-  auto source = cast<BlockArgument>(cast<LoadOp>(fetch.load->op).getSource());
+/// The tensor of a load or a store.
+Value Emitter::tensorOf(const Statement &statement) {
+  auto load = dyn_cast<LoadOp>(statement.op);
+  return function.getArgument(
+      load ? cast<BlockArgument>(load.getSource()).getArgNumber()
+           : function.getNumArguments() - 4);
+}
+
+void Emitter::prefetch(const Prefetch &fetch) {
   for (int64_t first = 0; first < fetch.elements;
-       first += kAlignment / fetch.load->bytes())
-    memref::PrefetchOp::create(b, function.getArgument(source.getArgNumber()),
+       first += kAlignment / fetch.access->bytes())
+    memref::PrefetchOp::create(b, tensorOf(*fetch.access),
                                access.offset({fetch.address + first}),
-                               /*isWrite=*/false, /*localityHint=*/2,
-                               /*isDataCache=*/true);
+                               /*isWrite=*/fetch.access->kind == Kind::Store,
+                               /*localityHint=*/2, /*isDataCache=*/true);
 }
 
 void Emitter::emitBody(const Loop &loop, Tasks tasks) {
@@ -328,7 +333,7 @@ void Emitter::emitBlock(const Loop &loop, LoopState state, Tasks tasks) {
   states[loop.number] = state;
   emitted.emplace_back();
   access.enter();
-  for (const PanelFetch &fetch : fetches)
+  for (const Prefetch &fetch : fetches)
     if (fetch.home == &loop)
       prefetch(fetch);
   emitBody(loop, tasks);

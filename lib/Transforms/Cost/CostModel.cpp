@@ -2,7 +2,7 @@
 
 #include "../Subscripts.h"
 #include "GpuCost.h"
-#include "Luminal/LoopNest/Panels.h"
+#include "Luminal/LoopNest/Prefetches.h"
 #include "NestCounts.h"
 
 using namespace mlir;
@@ -162,7 +162,7 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   if (statements > kMostStatements)
     return cost;
 
-  cost.hasPanels = !findPanelFetches(nest).empty();
+  cost.hasPanels = !findPrefetches(nest).empty();
   double issue = instructionCycles(nest, counts, target);
   auto [streaming, waiting] = memoryCycles(nest, counts, target, programBytes);
   double cycles = std::max(issue, streaming) +
