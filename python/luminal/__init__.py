@@ -22,6 +22,7 @@ __all__ = [
     "TensorSpec",
     "__version__",
     "compile",
+    "compile_text",
     "export",
     "jit",
     "list_devices",

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import MethodType
@@ -44,7 +44,7 @@ class Function:
         self._function = function
         self._numbers, self._names = _static_arguments(function, static_argnums, static_argnames)
         self._options = options
-        self._compiled: dict[Hashable, _Compiled] = {}
+        self._compiled: dict[object, _Compiled] = {}
         self._lock = threading.Lock()
 
     @property

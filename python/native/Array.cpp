@@ -2,6 +2,7 @@
 
 #include "Elements.h"
 #include "Errors.h"
+#include "WithoutGil.h"
 
 #include <nanobind/ndarray.h>
 
@@ -24,7 +25,7 @@ nb::tuple toTuple(dlpack::Device device) {
 Tensor onHost(const Array &array) {
   if (!array.buffer)
     return array.tensor;
-  nb::gil_scoped_release release;
+  WithoutGil released;
   return orThrow(array.buffer->download());
 }
 

@@ -1,5 +1,6 @@
 #include "Compile.h"
 
+#include "CompilerThread.h"
 #include "Interpreter.h"
 #include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Session/Compilation.h"
@@ -9,10 +10,7 @@
 #include "Program.h"
 #include "Session.h"
 #include "Text.h"
-#include "llvm/Support/thread.h"
-
-#include <cfenv>
-#include <future>
+#include "WithoutGil.h"
 
 #include <nanobind/stl/optional.h>
 
@@ -33,7 +31,7 @@ public:
     options.file = path;
     contents = std::move(text);
     {
-      nb::gil_scoped_release release;
+      WithoutGil released;
       addPlugins(options);
       std::shared_lock reading = lockRegistries();
       choosePlace();
@@ -93,7 +91,7 @@ private:
     require(checkTypes(function));
     arguments.resize(function.getNumArguments());
     if (!named.empty() || !options.parameters.empty())
-      arguments = require(bindParameters(function, std::exchange(named, {}),
+      arguments = require(bindParameters(function, named,
                                          options.parameters.empty()
                                              ? "`parameters`"
                                              : "'" + options.parameters + "'"));
@@ -136,9 +134,7 @@ private:
     if (llvm::raw_string_ostream out(explanation);
         options.explain && steps->explanation)
       steps->explanation->print(out);
-    file.requirements = require(orFail(requirementsOf(steps->search.target)));
-    file.plan = steps->executable.plan;
-    file.metadata["report"] = steps->report.toJson();
+    file = require(steps->toProgramFile());
     require(steps->writeReport());
     state.program = std::move(steps->program);
   }
@@ -164,6 +160,7 @@ private:
   std::optional<std::string> contents;
   std::unique_ptr<Compilation> steps;
   Place place;
+  /// Letting go of one takes the GIL.
   runtime::NamedTensors named;
   Arguments arguments;
   runtime::ProgramFile file;
@@ -172,6 +169,7 @@ private:
 };
 
 Program Job::toProgram(const std::shared_ptr<Job> &job) {
+  job->named.clear();
   Program::Loader loader;
   if (job->options.usesReference()) {
     job->file.metadata["report"] = job->steps->report.toJson();
@@ -196,36 +194,13 @@ Program Job::toProgram(const std::shared_ptr<Job> &job) {
           std::move(loader), std::move(job->state)};
 }
 
-/// Python's signal handlers run meanwhile. If one raises, the search ends.
-void compileOnOwnThread(Job &job) {
-  constexpr std::chrono::milliseconds kSignalInterval(50);
-  std::packaged_task<void()> task([&] {
-    std::fesetenv(FE_DFL_ENV);
-    job.compile();
-  });
-  std::future<void> outcome = task.get_future();
-  {
-    nb::gil_scoped_release release;
-    llvm::thread thread(std::optional(kStackBytes), [&] { task(); });
-    while (!job.interrupt &&
-           outcome.wait_for(kSignalInterval) == std::future_status::timeout) {
-      nb::gil_scoped_acquire acquire;
-      job.interrupt = PyErr_CheckSignals() != 0;
-    }
-    thread.join();
-  }
-  if (job.interrupt)
-    throw nb::python_error();
-  outcome.get();
-}
-
 nb::tuple compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
                   const nb::dict &parameters, const nb::list &keywords) {
   auto job = std::make_shared<Job>();
   job->open(toString(path),
             text ? std::optional(toString(*text)) : std::nullopt, keywords,
             parameters);
-  compileOnOwnThread(*job);
+  runOnCompilerThread([&] { job->compile(); }, job->interrupt);
   nb::list warnings;
   for (const std::string &warning : job->warnings)
     warnings.append(toBytes(warning));

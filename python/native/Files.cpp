@@ -3,6 +3,7 @@
 #include "Program.h"
 #include "Session.h"
 #include "Text.h"
+#include "WithoutGil.h"
 
 namespace luminal::python {
 
@@ -19,7 +20,7 @@ static void save(const Program &program, const nb::bytes &path,
         toString(nb::cast<nb::bytes>(value));
   std::string destination = toString(path);
   std::shared_ptr<const Program::State> state = program.state;
-  nb::gil_scoped_release release;
+  WithoutGil released;
   orThrow(saveProgram(destination, file, state->parameters,
                       program.place.device.get()));
 }
@@ -29,7 +30,7 @@ static Program load(const nb::bytes &path, const nb::list &keywords,
   session::MessageLog log;
   session::Options options = toOptions(keywords);
   options.file = toString(path);
-  nb::gil_scoped_release release;
+  WithoutGil released;
   addPlugins(options);
   std::shared_lock reading = lockRegistries();
   runtime::LoadedProgram loaded = orThrow(runtime::loadProgram(

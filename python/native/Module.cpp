@@ -8,6 +8,7 @@
 #include "Luminal/Transforms/Rules.h"
 #include "Program.h"
 #include "Text.h"
+#include "WithoutGil.h"
 #include "llvm/Support/xxhash.h"
 
 #include <cstring>
@@ -30,7 +31,7 @@ static void translate(const std::exception_ptr &thrown, void *type) {
 static nb::dict listDevices() {
   std::vector<luminal::runtime::DeviceInfo> found;
   {
-    nb::gil_scoped_release release;
+    WithoutGil released;
     found = luminal::runtime::listDevices();
   }
   nb::dict devices;
@@ -55,7 +56,7 @@ static nb::bytes digest(nb::handle object) {
                   (borrowed ? "is not on the host" : borrowed.error().message));
   llvm::XXH128_hash_t hash;
   {
-    nb::gil_scoped_release release;
+    WithoutGil released;
     std::span<uint8_t> bytes = borrowed->tensor.as<uint8_t>();
     hash = llvm::xxh3_128bits({bytes.data(), bytes.size()});
   }

@@ -3,6 +3,7 @@
 #include "Elements.h"
 #include "Luminal/Runtime/CudaMemory.h"
 #include "Text.h"
+#include "WithoutGil.h"
 
 #include <algorithm>
 #include <cstring>
@@ -117,7 +118,7 @@ Tensor Place::keep(nb::handle object, const std::string &parameter) const {
     throw Failure("parameter '" + parameter + "' " + status.error().message);
   const Tensor &tensor = borrowed->tensor;
   if (borrowed->card) {
-    nb::gil_scoped_release release;
+    WithoutGil released;
     return orThrow(runtime::readCudaMemory(*device, stream, borrowed->address(),
                                            tensor.type()));
   }
@@ -191,7 +192,7 @@ Program::Operands Program::borrowAll(const nb::tuple &objects, Use use,
 void Program::execute(const Operands &inputs, const Operands &results,
                       Stream stream, bool waits) const {
   std::shared_ptr<const State> held = state;
-  nb::gil_scoped_release release;
+  WithoutGil released;
   if (place.card)
     runOnStream(*place.device,
                 static_cast<runtime::CudaProgram &>(*held->program), stream,
@@ -267,7 +268,7 @@ void Program::setParameters(const nb::dict &parameters) {
                                                        : found->second);
     }
     if (loader) {
-      nb::gil_scoped_release release;
+      WithoutGil released;
       fresh->program = orThrow(loader(file.plan, fresh->parameters));
     }
     isDone = state == old;

@@ -117,6 +117,24 @@ assert (program(x)[0] == want).all() and (held == want).all()
     run(*python(script))
 
 
+def test_the_process_ends_while_daemon_threads_work():
+    script = """
+import time
+program, _ = compile_product(128)
+x = whole_numbers(128, 128)
+def call():
+    while True:
+        program(x)
+def compile():
+    while True:
+        compile_product(16, no_cache=True)
+for work in (call, compile):
+    threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+"""
+    run(*python(script))
+
+
 def children(pid):
     found = []
     for task in Path(f"/proc/{pid}/task").iterdir():
