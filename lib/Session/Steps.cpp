@@ -33,8 +33,10 @@ public:
       note(permit::kShareLoops.name, permit::kShareLoops.statement.str());
     if (kernel.getGroupMatrix())
       note(permit::kGroupMatrix.name, permit::kGroupMatrix.statement.str());
-    if (kernel.getPrefetched())
-      note(permit::kPrefetch.name, permit::kPrefetch.statement.str());
+    if (const RuleInfo &rule =
+            kernel.getThreads() ? permit::kPrefetch : permit::kPanels;
+        kernel.getPrefetched())
+      note(rule.name, rule.statement.str());
     if (kernel.getPersistent())
       note(permit::kPersist.name, permit::kPersist.statement.str());
   }
