@@ -265,9 +265,13 @@ def _read(path: Path) -> dict[str, Outcome]:
 
 def _cause(outcome: Outcome) -> str:
     """The reason, without what is particular to the operator."""
-    if not outcome.reason.startswith(("Unsupported", "UserError")):
-        return re.sub(r"\d+", "N", outcome.reason)[:160]
-    return "Dynamo breaks the graph"
+    if "torch.complex" in outcome.reason:
+        return "complex numbers"
+    if refusal := re.search(r"cannot be compiled: ([^;(]*)", outcome.reason):
+        return refusal[1].strip()
+    if outcome.outcome == "fallback" and outcome.reason.startswith(("Unsupported", "UserError")):
+        return "Dynamo breaks the graph"
+    return outcome.reason[:160]
 
 
 def summary(outcomes: Sequence[Outcome]) -> str:

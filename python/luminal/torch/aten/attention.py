@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import torch
+from torch import fx
+
 from luminal import graph as g
 from luminal.graph import Element, Value
 from luminal.torch.aten.registry import Call, lowers
-from torch import fx
 
 
 def attend(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+
 from luminal import graph as g
 from luminal.graph import Scalar, Value
 from luminal.torch.aten.elements import computed_in, convert

@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 import torch
-from luminal.torch.aten.registry import LOWERINGS
 from torch import _decomp
+
+from luminal.torch.aten.registry import LOWERINGS
 
 # Those that PyTorch has beyond its own list for Core ATen.
 _FURTHER = """

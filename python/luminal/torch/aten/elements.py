@@ -3,6 +3,7 @@
 from functools import cache
 
 import torch
+
 from luminal.graph import Element, Operand, Unsupported, Value
 
 

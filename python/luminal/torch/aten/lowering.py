@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from luminal.graph import Graph, Shape, Unsupported, Value
-from luminal.torch.aten.elements import to_element
-from luminal.torch.aten.registry import LOWERINGS, Call
 from torch import fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.utils._pytree import tree_leaves
+
+from luminal.graph import Graph, Shape, Unsupported, Value
+from luminal.torch.aten.elements import to_element
+from luminal.torch.aten.registry import LOWERINGS, Call
 
 # The result's example says all that these keywords do, or they do not change its elements.
 _DESCRIPTIONS = frozenset(

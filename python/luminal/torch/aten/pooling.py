@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+
 from luminal import graph as g
 from luminal.graph import Element, Value
 from luminal.torch.aten.registry import Call, lowers, per_axis

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+
 from luminal import graph as g
 from luminal.graph import Index, Subscript, Value
 from luminal.torch.aten.registry import Call, lowers, with_axis
