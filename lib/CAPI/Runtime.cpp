@@ -15,6 +15,7 @@ LuminalProgram::LuminalProgram(LoadedProgram program)
                       std::vector<std::string> &names) {
     names.resize(types.size());
     std::vector<LuminalTensorInfo> infos;
+    infos.reserve(types.size());
     for (const TensorType &type : types)
       infos.push_back({names[infos.size()].c_str(),
                        typeNames.emplace_back(type.toString()).c_str(),
@@ -55,9 +56,10 @@ Status checkTensors(const std::string &role, const Given *given, size_t count,
   for (size_t i = 0; i < count; ++i) {
     const LuminalTensorInfo &info = wanted[i];
     auto refuse = [&](const std::string &fault) {
-      std::string name = info.name;
-      return Error{role + " " + to_string(i) +
-                   (name.empty() ? " " : " ('" + name + "') ") + fault};
+      std::string message = role + " " + to_string(i);
+      if (*info.name)
+        message.append(" ('").append(info.name).append("')");
+      return Error{message.append(" ").append(fault)};
     };
     size_t width = byteWidth(static_cast<ElementType>(info.element));
     if (given[i].bytes != info.bytes)

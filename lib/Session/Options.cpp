@@ -307,7 +307,8 @@ FailureOr<Options> parseKeywords(ArrayRef<Keyword> keywords) {
     if (failed(option))
       return failure();
     if (llvm::is_contained(kCommandLineOnly, (*option)->name))
-      return fail(Twine(name) + " is an option of luminal-runner alone: " + advice);
+      return fail(Twine(name) +
+                  " is an option of luminal-runner alone: " + advice);
     if (!value)
       continue;
     if (!given.insert(*option).second &&

@@ -14,7 +14,7 @@ constexpr uint64_t kPrime1 = 0x9E3779B185EBCA87, kPrime2 = 0xC2B2AE3D27D4EB4F,
 template <typename Word>
 uint64_t take(std::string_view &bytes) {
   Word word = 0;
-  std::memcpy(&word, bytes.data(), sizeof(word));
+  std::memcpy(&word, &bytes.front(), sizeof(word));
   bytes.remove_prefix(sizeof(word));
   return word;
 }
