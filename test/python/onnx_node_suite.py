@@ -50,8 +50,8 @@ def compare(case, outputs, expected):
 
 
 def _in_double(case, inputs, expected):
-    """What ONNX's reference implementation gives if it computes a model of `float` inputs in `double`."""
-    wide = [x.astype(np.float64) if x.dtype == np.float32 else x for x in _arrays(inputs)]
+    """What ONNX's reference implementation gives if it computes a model of floats in `double`."""
+    wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in _arrays(inputs)]
     outputs = ReferenceEvaluator(case.model).run(
         None, {port.name: x for port, x in zip(case.model.graph.input, wide, strict=True)}
     )
