@@ -21,7 +21,18 @@ Parameters = Mapping[str, Any] | StrPath | None
 
 # The options of the search have nothing to do in a saved program, and these would go unheeded.
 _NEED_SOURCE = frozenset(
-    ["benchmark", "check_candidates", "disable_rule", "explain", "function", "html_report", "parameters", "report", "target", "tf32"]
+    [
+        "benchmark",
+        "check_candidates",
+        "disable_rule",
+        "explain",
+        "function",
+        "html_report",
+        "parameters",
+        "report",
+        "target",
+        "tf32",
+    ]
 )
 
 

@@ -74,6 +74,7 @@ def test_static_arguments(static):
     assert len(compiled.programs) == 4
 
 
+@pytest.mark.full
 def test_methods_and_nesting():
     inner = jit(jnp.tanh)
 
@@ -92,6 +93,7 @@ def test_weak_types_stay_weak():
     check(lambda x, y: (x * y, y + 1), jnp.asarray(X, jnp.bfloat16), 2.0)
 
 
+@pytest.mark.full
 def test_large_constants_are_parameters_and_fixed():
     table = whole_numbers(8, 1024)
     compiled = check(lambda x: x @ table + table[0, :1], X)
@@ -101,6 +103,7 @@ def test_large_constants_are_parameters_and_fixed():
     assert [spec.shape for spec in compiled.programs[0].parameters] == [table.shape]
 
 
+@pytest.mark.full
 def test_gradients():
     loss = jax.value_and_grad(lambda w, i: nn.log_softmax(X @ w / 8)[:, i].mean(), (0, 1), allow_int=True)
     value, (slope, nothing) = jit(loss)(W, 2)

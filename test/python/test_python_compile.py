@@ -144,6 +144,8 @@ for _ in range(2):
     program = luminal.compile("{ROOT}/examples/max_of_tanh.mlir", budget=0, load_plugin="{BUILD}/lib/HoistMonotone.so")
     assert "hoist-monotone" in program.report["rules_used"]
     assert np.allclose(program(x)[0], np.tanh(x).max(1))
+toy = luminal.compile("{MATMUL}", budget=0, device="toy", load_plugin="{BUILD}/lib/ToyDevice.so")
+assert np.allclose(toy(x[:2, :3], x[:3, :2])[0], x[:2, :3] @ x[:3, :2])
 """
     run(sys.executable, "-c", script)
 

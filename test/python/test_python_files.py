@@ -44,6 +44,7 @@ def test_the_runner_reads_the_present_weights(path, tmp_path):
     assert_array_equal(np.load(tmp_path / "y.npy"), X.sum(0) + X.T)
 
 
+@pytest.mark.full
 def test_a_program_for_an_absent_card_can_only_be_saved(path, tmp_path, simulated_cuda, monkeypatch):
     monkeypatch.setenv("LUMINAL_SIMULATED_GPU", "sm_80")
     program = luminal.compile(binary("mul", X.shape, weight=True), parameters={"w": X}, target="cuda:sm_80")

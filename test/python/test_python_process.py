@@ -45,6 +45,7 @@ def test_threads_call_one_program_while_its_parameters_change():
         list(pool.map(work, range(1, 5)))
 
 
+@pytest.mark.full
 def test_threads_compile_and_call():
     def work(n):
         program, expected = compile_product(n)
@@ -178,6 +179,7 @@ assert (program(x)[0] == expected(x)).all()
             process.kill()
 
 
+@pytest.mark.full
 def test_progress_is_shown_on_a_terminal_alone():
     command = python("compile_product(8, budget=0.7, no_cache=True)")
     assert run(*command).stderr == ""
@@ -194,6 +196,7 @@ def test_progress_is_shown_on_a_terminal_alone():
     assert shown.endswith(b"\r\033[K")
 
 
+@pytest.mark.full
 def test_a_compile_leaves_the_hosts_signal_handlers():
     script = """
 import faulthandler
