@@ -20,7 +20,9 @@ def pretrained(kind, name):
 
 
 def tokens(name, *texts):
-    return dict(transformers.AutoTokenizer.from_pretrained(name)(list(texts), padding=len(texts) > 1, return_tensors="pt"))
+    return dict(
+        transformers.AutoTokenizer.from_pretrained(name)(list(texts), padding=len(texts) > 1, return_tensors="pt")
+    )
 
 
 def minilm():

@@ -1,6 +1,8 @@
 """Packed weights follow the model's, and are packed no more often than they must be."""
 
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -147,16 +149,20 @@ def test_a_program_does_not_keep_the_weights_alive():
     agree(compiled(third), third)
 
 
-@pytest.mark.parametrize("owner", ["NumPy", "PyTorch"])
-def test_memory_that_numpy_can_write_is_read_at_each_call(owner, loads):
+@pytest.mark.parametrize("owner", ["NumPy", "PyTorch", "a file"])
+def test_memory_that_numpy_can_write_is_read_at_each_call(owner, loads, tmp_path):
     model = Layer()
-    array = randn(24, 16).numpy() if owner == "NumPy" else model.weight.detach().numpy()
+    if owner == "a file":
+        save_file(model.state_dict(), tmp_path / "weights")
+        model.load_state_dict(load_file(tmp_path / "weights"), assign=True)
+    array = model.weight.detach().numpy()
     if owner == "NumPy":
-        model.weight.data = torch.from_numpy(array)
+        model.weight.data = torch.from_numpy(array := array.copy())
     ours = compiled(model)
     for _ in range(2):
         agree(ours, model)
         array *= -1
+        assert np.array_equal(model.weight.clone(), array)
     assert loads == [("compile", 1)]
 
 
@@ -184,6 +190,7 @@ def test_weights_from_a_file_are_packed(kind, loads, tmp_path):
     agree(ours, model)
     assert loads == [("compile", 2), ("reload", 2)]
     assert path.read_bytes() == saved
+    torch.testing.assert_close(pickle.loads(pickle.dumps(copy.deepcopy(model))).weight, model.weight)
 
 
 def test_weights_with_strides_in_one_storage():

@@ -41,11 +41,15 @@ def assemble(
         # A segment finds its inputs in the arguments, followed by what earlier steps have computed.
         computed = [node for node in step.inputs if node not in positions]
         places = positions | {node: len(positions) + i for i, node in enumerate(computed)}
-        operands = graph.call_function(operator.add, (arguments, list(map(value_of, computed)))) if computed else arguments
+        operands = (
+            graph.call_function(operator.add, (arguments, list(map(value_of, computed)))) if computed else arguments
+        )
         segment = graph.call_function(operator.getitem, (table, len(segments)))
         results = graph.call_method("run", (segment, operands))
         segments.append(Segment(step, {node: places[node] for node in step.inputs}, weights, runner, fallbacks))
-        values.update({node: graph.call_function(operator.getitem, (results, i)) for i, node in enumerate(step.outputs)})
+        values.update(
+            {node: graph.call_function(operator.getitem, (results, i)) for i, node in enumerate(step.outputs)}
+        )
     graph.output(fx.node.map_arg(module.graph.output_node().args[0], value_of))
 
     forward = fx.GraphModule(module, graph).forward

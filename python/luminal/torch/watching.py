@@ -48,10 +48,10 @@ def _watch(tensor: torch.Tensor, mappings: "_FileMappings") -> bytes | None:
         return _digests[storage]
     epoch += 1
     _digests.pop(storage, None)
-    if not storage.resizable() and not storage.is_shared() and mappings.holds(torch._C._data_address(tensor)):
-        _take_over(storage)
     if _may_have_numpy_view(tensor):
         return None
+    if not storage.resizable() and not storage.is_shared() and mappings.holds(torch._C._data_address(tensor)):
+        _take_over(storage)
     try:
         torch._lazy_clone(tensor.detach())
     except RuntimeError:
