@@ -138,6 +138,14 @@ def test_computed_values_that_decide_a_branch_and_a_length():
     assert len(model.programs) == 3
 
 
+def test_a_constant_range_is_counted_in_double():
+    model = build(
+        """g (float x) => (float[?] y) { a = Constant<value_float = 0.0>() b = Constant<value_float = 0.3>()
+        c = Constant<value_float = 0.1>() r = Range(a, b, c) y = Add(r, x) }"""
+    )
+    np.testing.assert_allclose(model(np.float32(1))[0], [1, 1.1, 1.2, 1.3], rtol=1e-6)
+
+
 def test_a_moving_range_shares_a_program():
     model = build("g (int64 a, int64 b) => (int64[?] y) { one = Constant<value_int = 1>() y = Range(a, b, one) }")
     for start in 0, 5, -9:

@@ -77,6 +77,7 @@ CASES = [
     case("Pow", 15, i(2, 3, 10, 7), s(3, 4, 2, 0.5)),
     case("Range", 11, *map(np.int64, (9, -2, -4))),
     case("Range", 11, *map(np.float32, (1, 0, 0.5))),
+    case("Range", 11, *map(np.float32, (0, 0.3, 0.1))),
     case("LayerNormalization", 17, f(3, 64) + 300, f(64), f(64)),
     case("BatchNormalization", 9, f(2, 3, 4), f(3), f(3), f(3), f(3) ** 2),
     case("LRN", 13, f(1, 6, 2, 2), size=3, alpha=0.5),

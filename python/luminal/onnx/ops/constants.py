@@ -53,13 +53,23 @@ def _range(node: Node) -> Value:
     start, limit, delta = (
         node.single(i).widened() if element.is_float else node.single(i).cast(Element.I64) for i in range(3)
     )
-    steps = (
-        g.ceil((limit - start) / delta).cast(Element.I64) if element.is_float else -g.floor_divide(start - limit, delta)
-    )
-    count = node.decide(g.where(g.equal(delta, 0), -1, g.maximum(steps, 0)), varies=node.varies)[0].item()
+    count = _range_length(node, start, limit, delta)
     if count < 0:
         raise ValueError("its delta is zero")
     return (start + node.graph.position([count]).cast(start.element) * delta).cast(element)
+
+
+def _range_length(node: Node, start: Value, limit: Value, delta: Value) -> int:
+    """Negative if `delta` is zero. Floats are divided in `f64`, as in ONNX Runtime and ONNX's reference."""
+    if not delta.element.is_float:
+        steps = -g.floor_divide(start - limit, delta)
+    elif node.varies:
+        steps = g.ceil((limit.cast(Element.F64) - start.cast(Element.F64)) / delta.cast(Element.F64)).cast(Element.I64)
+    else:
+        # Here, since not every device has `f64`.
+        first, last, step = (float(node.elements(node.tensor(index)).item()) for index in range(3))
+        return max(math.ceil((last - first) / step), 0) if step else -1
+    return int(node.decide(g.where(g.equal(delta, 0), -1, g.maximum(steps, 0)), varies=node.varies)[0].item())
 
 
 @rule("EyeLike")
