@@ -119,6 +119,20 @@ def test_python_searches(use):
     assert use("python", "-c", SEARCH, ROOT / "examples/max_of_tanh.mlir").stdout == "refused\n"
 
 
+BESIDE_OTHER_LLVMS = """
+import jax.numpy as jnp
+import luminal
+
+x = jnp.arange(6.0).reshape(2, 3)
+for device in ("vulkan", "cpu"):
+    assert luminal.jit(lambda a: a @ a.T, device=device, budget=0)(x).tolist() == [[5, 14], [14, 50]]
+"""
+
+
+def test_beside_the_llvm_of_jax_and_mesa(prefix, tmp_path):
+    run(prefix / "bin/python", "-I", "-c", BESIDE_OTHER_LLVMS, cwd=tmp_path)
+
+
 def test_tools(use):
     matmul = ROOT / "examples/matmul.mlir"
     inputs = ["--input=2x3xf32=1 2 3 4 5 6", "--input=3x2xf32=1 0 0 1 1 1"]
