@@ -182,6 +182,15 @@ def test_bad_indices_raise_as_in_eager(function, good, bad):
     assert_same(ours(x, torch.tensor(good)), function(x, torch.tensor(good)))
 
 
+@pytest.mark.parametrize("function", [torch.index_add, torch.index_copy])
+def test_ops_that_take_no_negative_index(function):
+    ours, x, source = compiled(lambda x, i, source: function(x, 0, i, source)), randn(3), randn(2)
+    for each in (ours, lambda x, i, source: function(x, 0, i, source)):
+        with pytest.raises(IndexError):
+            each(x, torch.tensor([1, -1]), source)
+    assert_same(ours(x, torch.tensor([2, 0]), source), function(x, 0, torch.tensor([2, 0]), source))
+
+
 def test_a_bad_index_leaves_the_inputs_unwritten():
     x = torch.zeros(3)
     with pytest.raises(IndexError):
@@ -238,6 +247,7 @@ def test_a_piece_that_the_compiler_refuses(monkeypatch):
     ("function", "name"),
     [
         (lambda x: (x * 2)[x > 0].sum() + x, "aten.index"),
+        (lambda x: torch.linalg.inv(x.diag()) + 1, "aten._linalg_check_errors"),
         (lambda x: torch.fft.rfft(x + 1).abs() * 2, "aten._fft_r2c"),
         (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,)) + 1, "cond"),
         (lambda x: (x * 2)[2:4].as_strided((3,), (1,), 1) + 1, "aten.as_strided"),
@@ -299,7 +309,7 @@ def test_gradients(programs):
     ours = compiled(model)
     for x in (randn(3, 8), randn(5, 8)):
         torch.testing.assert_close(gradients(ours, model, x), gradients(model, model, x))
-    assert (len(programs[0].parameters), len(programs[0].results)) == (6, 1)
+    assert (len(programs[0].parameters), len(programs[0].results)) == (6, 2), "the result, and a copy of the input"
 
 
 @pytest.mark.filterwarnings("ignore::luminal.torch.FallbackWarning")
@@ -309,6 +319,22 @@ def test_gradients_in_training(layer):
     twin = copy.deepcopy(model)
     got, expected = gradients(compiled(model, fallback=True), model, x), gradients(twin, twin, x)
     torch.testing.assert_close((got, model.state_dict()), (expected, twin.state_dict()), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_input_may_be_written_before_backward(dynamic):
+    block, x = nn.Sequential(nn.Tanh(), nn.Linear(4, 4)), randn(4, 6)[:, ::2].T
+
+    def residual(function):
+        def step(x):
+            h = x * 2
+            h += function(h)
+            return h
+
+        return step
+
+    got = gradients(residual(compiled(block, dynamic=dynamic)), block, x)
+    torch.testing.assert_close(got, gradients(residual(block), block, x))
 
 
 def test_threads_with_models_of_one_class():

@@ -42,6 +42,19 @@ def test_a_saved_model(tmp_path):
         torch.testing.assert_close((logits, first), (expected["logits"], expected["first"]), rtol=1e-4, atol=1e-4)
 
 
+def test_an_argument_with_the_name_of_a_weight(tmp_path):
+    class Scale(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale = nn.Parameter(torch.full((3,), 2.0))
+
+        def forward(self, scale):
+            return self.scale * scale
+
+    luminal.export(Scale(), torch.ones(3), tmp_path / "scale.luminal", budget=0)
+    assert luminal.load(tmp_path / "scale.luminal")(torch.full((3,), 5.0))[0].tolist() == [10, 10, 10]
+
+
 def test_a_function_in_the_runner(tmp_path):
     x, path = torch.ones(3), tmp_path / "function.luminal"
     luminal.export(lambda a, b: a - b, (x, x), path, budget=0)
@@ -71,6 +84,8 @@ def test_layers(model, x, tmp_path):
         (nn.Dropout(), "random"),
         (nn.BatchNorm1d(3), "writes to running_mean"),
         (lambda x: x.add_(1), "writes to x"),
+        (lambda x: x + 1 if x.sum() > 0 else x, "branch .* depends on the data"),
+        (lambda x: x @ x[:2], "cannot trace"),
         (lambda x: (x, 3), "other than tensors"),
         (lambda x: x[x > 0], "aten.index.* is not known while compiling$"),
     ],

@@ -40,7 +40,7 @@ class Graph:
         """The next argument of each run. Errors and program files call it `name`."""
         value = self._new_value(shape, element)
         if name is not None:
-            self._input_names[value.name] = f" {{luminal.name = {quote(name)}}}"
+            self._input_names[value.name] = name
         self.inputs.append(value)
         return value
 
@@ -110,10 +110,17 @@ class Graph:
 
     def text(self, results: Sequence[Value]) -> str:
         types = ", ".join(result.type for result in results)
-        arguments = [f"{x.name}: {x.type}{self._input_names.get(x.name, '')}" for x in self.inputs] + self._weights
+        arguments = [self._input_text(value) for value in self.inputs] + self._weights
         header = f"func.func @main({', '.join(arguments)}) -> ({types})"
         end = f"return {', '.join(result.name for result in results)} : {types}" if results else "return"
         return "\n  ".join([f"{header} attributes {{luminal.simplify}} {{", *self._lines, end]) + "\n}\n"
+
+    def _input_text(self, value: Value) -> str:
+        name = self._input_names.get(value.name)
+        # Weights are bound by name, to any argument that has it.
+        while name is not None and name in self.parameters:
+            name += "_"
+        return f"{value.name}: {value.type}" + ("" if name is None else f" {{luminal.name = {quote(name)}}}")
 
     def _dense(self, shape: Sequence[int], element: Element, literal: str) -> Value:
         return self.emit(shape, element, lambda result: f"luminal.constant dense<{literal}> : {result}")

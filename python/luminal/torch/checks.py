@@ -3,13 +3,14 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import fx
 
 from luminal import graph as g
 from luminal.graph import Element, Value
+from luminal.torch import aten
 
 _aten = torch.ops.aten
 
@@ -28,6 +29,22 @@ _DIVISIONS = {_aten.div, _aten.floor_divide, _aten.fmod, _aten.remainder}
 class Check(NamedTuple):
     operand: fx.Node
     is_invalid: Callable[[Value], Value]
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """Those of `aten`, but a negative index stays out of range where eager does not count it from the end."""
+    table = aten.decompositions()
+    for op in (_aten.index_add.default, _aten.index_copy.default):
+        table[op] = _without_negative_indices(table[op])
+    return table
+
+
+def _without_negative_indices(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    def strict(x: torch.Tensor, dim: int, index: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        past_the_end = (x.shape or (1,))[dim]
+        return decomposition(x, dim, index.masked_fill(index < 0, past_the_end), *args, **kwargs)
+
+    return strict
 
 
 def is_assertion(node: fx.Node) -> bool:

@@ -8,7 +8,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 
 from luminal import Error
-from luminal.torch import aten
+from luminal.torch.checks import decompositions
 from luminal.torch.gradients import split_forward_from_backward
 from luminal.torch.options import Options
 from luminal.torch.shapes import Specializations, is_symbolic
@@ -40,9 +40,11 @@ def backend(
         fw_compiler=forward,
         bw_compiler=backward,
         partition_fn=split_forward_from_backward,
-        decompositions={} if symbolic else aten.decompositions(),
+        decompositions={} if symbolic else decompositions(),
     )
-    compiled: Callable[..., Any] = compiler(module, example_inputs)
+    # No program overwrites what was kept for `backward()`, so it may run again.
+    with torch._functorch.config.patch(donated_buffer=False):
+        compiled: Callable[..., Any] = compiler(module, example_inputs)
     return compiled
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind, TensorArgument
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from luminal import Error, Program, compile_text
 from luminal.graph import Graph, Unsupported
 from luminal.program import StrPath
 from luminal.torch import aten
-from luminal.torch.checks import is_assertion
+from luminal.torch.checks import decompositions, is_assertion
 from luminal.torch.options import Options, placed
 from luminal.torch.partition import Partition, Piece
 
@@ -85,13 +86,19 @@ def _trace(model: Callable[..., Any], example_inputs: Any) -> ExportedProgram:
     # One tensor given twice would be traced as one input.
     args, kwargs = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs))
     model = getattr(model, "_orig_mod", model)
-    with torch.no_grad():
-        exported = torch.export.export(model if isinstance(model, torch.nn.Module) else _Function(model), args, kwargs)
-        return exported.run_decompositions(_decompositions())
+    module = model if isinstance(model, torch.nn.Module) else _Function(model)
+    try:
+        with torch.no_grad():
+            return torch.export.export(module, args, kwargs).run_decompositions(_decompositions())
+    except GuardOnDataDependentSymNode as error:
+        raise Error("the model cannot be exported: a branch or a size in its code depends on the data") from error
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise Error(f"torch.export cannot trace the model: {reason}") from error
 
 
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     """Export keeps whole each composite op that the table lacks, such as `linear`, where Dynamo never shows one."""
     defaults = torch.export.default_decompositions().materialize()
     composite = {op: function for op, function in defaults.items() if op._can_decompose()}
-    return composite | aten.decompositions()
+    return composite | decompositions()

@@ -1,5 +1,6 @@
 """Decides what a forward graph keeps for `backward()`."""
 
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -13,10 +14,34 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **keywords: 
 
     The forward graph is then that of inference, and the backward graph computes it again.
     """
-    if _writes_inputs(joint) or any(map(_is_random, joint.graph.nodes)):
+    if _writes_inputs(joint) or any(_is_random(node) or _reads_storage(node) for node in joint.graph.nodes):
         return partitioners.default_partition(joint, inputs, **keywords)
     with config.patch(activation_memory_budget=0.0):
-        return partitioners.min_cut_rematerialization_partition(joint, inputs, **keywords)
+        forward, backward = partitioners.min_cut_rematerialization_partition(joint, inputs, **keywords)
+    _keep_copies(forward, keywords["num_fwd_outputs"], keywords.get("static_lifetime_input_indices") or ())
+    return forward, backward
+
+
+def _keep_copies(forward: fx.GraphModule, result_count: int, weights: Container[int]) -> None:
+    """Eager keeps fewer inputs, so the caller may write to one before `backward()`, as in `h += block(h)`."""
+    graph, output = forward.graph, forward.graph.output_node()
+    results, kept = output.args[0][:result_count], output.args[0][result_count:]
+    copies = {}
+    for position, node in enumerate(graph.find_nodes(op="placeholder")):
+        if position not in weights and node in kept and isinstance(node.meta.get("val"), torch.Tensor):
+            with graph.inserting_before(output):
+                copies[node] = graph.call_function(torch.ops.aten.clone.default, (node,))
+            copies[node].meta["val"] = node.meta["val"].detach().clone()
+    output.args = ((*results, *(copies.get(node, node) for node in kept)),)
+    forward.recompile()
+
+
+def _reads_storage(node: fx.Node) -> bool:
+    """A copy of an input may lie otherwise in its storage."""
+    return getattr(node.target, "overloadpacket", None) in (
+        torch.ops.aten.as_strided,
+        torch.ops.aten.as_strided_scatter,
+    )
 
 
 def _writes_inputs(joint: fx.GraphModule) -> bool:

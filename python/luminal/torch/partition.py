@@ -67,7 +67,9 @@ class Partition:
                 return
             self._eager.add(node)
             if not _is_about_sizes(node):
-                self.refusals.setdefault(str(node.target), reason)
+                # An op that may raise, print or write in place is traced as an argument of a wrapper.
+                wrapped = [each for each in node.args if isinstance(each, torch._ops.OpOverload)]
+                self.refusals.setdefault(str([*wrapped, node.target][0]), "it has side effects" if wrapped else reason)
 
     def _why_eager(self, node: fx.Node) -> str | None:
         for device in (device for each in (node, *node.all_input_nodes) for device in _devices(each)):

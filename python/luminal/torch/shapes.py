@@ -12,8 +12,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import _disable_current_modes
 
-from luminal.torch import aten
 from luminal.torch.assembling import assemble
+from luminal.torch.checks import decompositions
 from luminal.torch.fallback import Fallbacks
 from luminal.torch.options import Options
 
@@ -84,6 +84,4 @@ def _specialized(module: fx.GraphModule, arguments: Sequence[Any]) -> fx.GraphMo
     # Each tensor gets a stand-in of its own, since those that are one now may differ later.
     examples = [mode.from_tensor(each.detach()) if isinstance(each, torch.Tensor) else each for each in arguments]
     with mode, torch.no_grad():
-        return make_fx(fx.Interpreter(module).run, aten.decompositions(), "fake", _allow_non_fake_inputs=True)(
-            *examples
-        )
+        return make_fx(fx.Interpreter(module).run, decompositions(), "fake", _allow_non_fake_inputs=True)(*examples)
