@@ -34,7 +34,7 @@ public:
     if (kernel.getGroupMatrix())
       note(permit::kGroupMatrix.name, permit::kGroupMatrix.statement.str());
     if (const RuleInfo &rule =
-            kernel.getThreads() ? permit::kPrefetch : permit::kPanels;
+            kernel.getThreads() ? permit::kPrefetch : permit::kFetch;
         kernel.getPrefetched())
       note(rule.name, rule.statement.str());
     if (kernel.getPersistent())

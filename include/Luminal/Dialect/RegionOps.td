@@ -48,6 +48,7 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
     independent reductions over the same digit run in one loop. With `narrowed`,
     a loop skips the steps at which a test of indices masks all that it adds up;
     a repair and a `luminal.previous` then see only the steps that run.
+    With `prefetched`, a CPU asks for memory before its loops get there.
     `rules` names the rules that it needed, `derivation` says what they did, and
     `sources` names the frontend's ops that it computes.
 
@@ -62,7 +63,7 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
 
     - (C1) `threads`, `lanes` and `runs` come together. Each has three powers of
       two up to 1024, and no dimension has more lanes than threads.
-    - (C2) `spans` is like them. It and the last three flags need `threads`.
+    - (C2) `spans` is like them. It, `group_matrix` and `persistent` need `threads`.
   }];
   let arguments = (ins Variadic<Luminal_Tensor>:$inputs, Luminal_AxesAttr:$axes,
                        UnitAttr:$at_load, UnitAttr:$shared_loops,

@@ -19,8 +19,8 @@ struct KernelCost {
   double scratchBytes = 0;
   /// The share of its steps that the most narrowed loop takes.
   double live = 1;
-  /// On a CPU, whether it has panels that could be fetched ahead.
-  bool hasPanels = false;
+  /// On a CPU, whether it has anything to prefetch.
+  bool mayPrefetch = false;
   /// On a GPU: its workgroups, the share of a core's threads that they can keep
   /// busy, and the rounds that the busiest core takes.
   double groups = 1, occupancy = 1, waves = 1;

@@ -162,7 +162,7 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   if (statements > kMostStatements)
     return cost;
 
-  cost.hasPanels = !findPrefetches(nest).empty();
+  cost.mayPrefetch = !findPrefetches(nest).empty();
   double issue = instructionCycles(nest, counts, target);
   auto [streaming, waiting] = memoryCycles(nest, counts, target, programBytes);
   double cycles = std::max(issue, streaming) +

@@ -80,10 +80,10 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
                        ((tiling.matrix || tiling.fragments) &&
                         !kernel.rules.contains(permit::kMatrix.name));
   priceKernel(graph, root, kernel);
-  if (kernel.hasPanels && graph.rules.has(permit::kPanels.name) &&
+  if (kernel.mayPrefetch && graph.rules.has(permit::kFetch.name) &&
       answers.askWhether(Topic::Prefetch, 0, true)) {
     kernel.op->setPrefetched(true);
-    kernel.rules.insert(permit::kPanels.name);
+    kernel.rules.insert(permit::kFetch.name);
   }
   kernel.questions = std::move(answers.questions);
   kernel.settled = std::move(answers.settled);

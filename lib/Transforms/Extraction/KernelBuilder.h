@@ -41,7 +41,7 @@ struct ScheduledKernel {
   /// Whether it leaves cores without work.
   bool isNarrow = false;
   /// See `KernelCost`.
-  bool hasPanels = false;
+  bool mayPrefetch = false;
   /// The axes that some loop has on lanes or threads, and whether others were
   /// meant to be.
   DigitSet onLanes;

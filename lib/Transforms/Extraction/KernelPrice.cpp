@@ -63,7 +63,7 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
   for (const auto &cache : target.caches)
     room += cache.shared ? 0 : static_cast<double>(cache.bytes) * cores;
 
-  kernel.hasPanels = cost.hasPanels;
+  kernel.mayPrefetch = cost.mayPrefetch;
   kernel.scratchBytes = cost.scratchBytes;
   kernel.isNarrow =
       target.gpu

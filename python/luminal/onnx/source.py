@@ -72,7 +72,8 @@ class Source:
 def _argument(graph: Graph, port: Port, layout: Layout) -> Item:
     if layout is None or port.dtype is None:
         return None
-    tensors = [Tensor.computed(graph.input(shape, storage_element(port.dtype)), port.dtype) for shape in layout]
+    name = None if port.is_sequence else port.name
+    tensors = [Tensor.computed(graph.input(shape, storage_element(port.dtype), name), port.dtype) for shape in layout]
     return tensors if port.is_sequence else tensors[0]
 
 
