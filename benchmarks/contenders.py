@@ -67,7 +67,9 @@ def luminal_backend(module: nn.Module, inputs: Sequence[Tensor], options: Mappin
         sys.path.insert(0, package)
     backend = importlib.import_module("luminal.torch").backend
     options = {**options, "fallback": False}
-    return eager(torch.compile(copy.deepcopy(module), backend=backend, fullgraph=True, dynamic=False, options=options), inputs)
+    return eager(
+        torch.compile(copy.deepcopy(module), backend=backend, fullgraph=True, dynamic=False, options=options), inputs
+    )
 
 
 def onnx_runtime(module: nn.Module, inputs: Sequence[Tensor], path: Path, threads: int) -> Contender:

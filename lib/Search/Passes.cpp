@@ -42,7 +42,8 @@ static LogicalResult scheduleByKnobs(ModuleOp module,
         answer.getAsInteger(10, knobs[name.str()]))
       return emitError(module.getLoc())
              << "a knob has the form NAME=NUMBER, unlike '" << text << "'";
-  if (options.partitions && failed(partitionFor(module, options.rules, options.target)))
+  if (options.partitions &&
+      failed(partitionFor(module, options.rules, options.target)))
     return failure();
   for (RegionOp region : module.getOps<RegionOp>()) {
     if (region.isScheduled())

@@ -191,7 +191,7 @@ def test_failed_write_leaves_the_old_file(layer, tmp_path):
 def test_what_cannot_be_saved(options, message, tmp_path):
     shutil.copy(MATMUL, tmp_path / "m.mlir")
     assert message in refusal("m.mlir", *options.split(), cwd=tmp_path)
-    assert os.listdir(tmp_path) == ["m.mlir"]
+    assert [path.name for path in tmp_path.iterdir()] == ["m.mlir"]
 
 
 @pytest.mark.parametrize(

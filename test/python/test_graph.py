@@ -30,8 +30,14 @@ CASES = {
         (x.permute([2, 0, 1]).reshape((10, -1)), X.transpose(2, 0, 1).reshape(10, -1)),
         (x.slice(2, None, None, -2).select(0, -1), X[-1, :, ::-2]),
         (x.slice(1, 3, 1), X[:, 3:1]),
-        (g.pad(x, [(0, 0), (2, -1), (0, 1)], -np.inf), np.pad(X[:, :3], [(0, 0), (2, 0), (0, 1)], constant_values=-np.inf)),
-        *((g.pad_border(y, [(6, 1), (0, 7)], mode), np.pad(Y, [(6, 1), (0, 7)], mode)) for mode in ("reflect", "edge", "wrap")),
+        (
+            g.pad(x, [(0, 0), (2, -1), (0, 1)], -np.inf),
+            np.pad(X[:, :3], [(0, 0), (2, 0), (0, 1)], constant_values=-np.inf),
+        ),
+        *(
+            (g.pad_border(y, [(6, 1), (0, 7)], mode), np.pad(Y, [(6, 1), (0, 7)], mode))
+            for mode in ("reflect", "edge", "wrap")
+        ),
         (g.concatenate([x, x.slice(1, 0, 0), -x], 1), np.concatenate([X, -X], 1)),
     ],
     "integers": lambda x, y, n, rows: [
@@ -66,7 +72,9 @@ CASES = {
         (g.matmul(x, y), X @ Y),
         (g.matmul(x.select(0, 0).select(0, 0), y), X[0, 0] @ Y),
         (
-            g.convolution(y.reshape((1, 1, 5, 6)), x.select(0, 0).reshape((1, 1, 4, 5)), [2, 1], [1, 1], [(1, 2), (0, 1)]),
+            g.convolution(
+                y.reshape((1, 1, 5, 6)), x.select(0, 0).reshape((1, 1, 4, 5)), [2, 1], [1, 1], [(1, 2), (0, 1)]
+            ),
             scipy.signal.correlate2d(np.pad(Y, [(1, 2), (0, 1)]), X[0], "valid")[None, None, ::2],
         ),
         (

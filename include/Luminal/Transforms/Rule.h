@@ -114,7 +114,9 @@ constexpr RuleInfo kVectorize{
     "vectorize", "The last digit of an axis is spread over vector lanes."};
 constexpr RuleInfo kParallelize{
     "parallelize", "The outermost loops of a kernel are spread over cores."};
-constexpr RuleInfo kFetch{"prefetch-lines", "What a loop will read or write is fetched into cache ahead of it."};
+constexpr RuleInfo kFetch{
+    "prefetch-lines",
+    "What a loop will read or write is fetched into cache ahead of it."};
 constexpr RuleInfo kThreads{
     "map-threads",
     "The last digit of an axis is spread over a workgroup's threads."};

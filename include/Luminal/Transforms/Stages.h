@@ -23,9 +23,12 @@ constexpr int64_t kUsualRegionSize = 100;
 /// distinct structure. A function keeps only constants, slices and launches,
 /// and each of its results is a launch result of its own, or an empty constant.
 /// If it `arranges`, intermediates need not be row-major.
-LogicalResult partition(ModuleOp module, int64_t size = kUsualRegionSize, bool arranges = false);
+LogicalResult partition(ModuleOp module, int64_t size = kUsualRegionSize,
+                        bool arranges = false);
 /// The same, arranged where that suits the target and `reorder` permits it.
-LogicalResult partitionFor(ModuleOp module, const RuleSet &rules, const Target &target, int64_t size = kUsualRegionSize);
+LogicalResult partitionFor(ModuleOp module, const RuleSet &rules,
+                           const Target &target,
+                           int64_t size = kUsualRegionSize);
 
 /// Applies only `excess-precision`, if `saturate` would. The terms then have
 /// the same values and only the roundings that a candidate may make.

@@ -111,7 +111,8 @@ static Simplified applyGather(ArrayBuilder &b, const Array &x,
 }
 
 static Simplified simplify(ArrayBuilder &b, Operation *op, ArrayRef<Array> x) {
-  ArrayRef<int64_t> shape = cast<ShapedType>(op->getResultTypes()[0]).getShape();
+  ArrayRef<int64_t> shape =
+      cast<ShapedType>(op->getResultTypes()[0]).getShape();
   if (llvm::is_contained(shape, 0) ||
       llvm::any_of(x, [](const Array &operand) { return operand.empty(); }))
     return std::nullopt;

@@ -116,7 +116,9 @@ Tuner::Setting Tuner::tileForAll(const ScheduledKernel &plain, unsigned lanes,
         });
     std::pair answer(
         key(Topic::Flat, rows),
-        nearestFlat(plain, rows, evenRows(rowsFor(std::abs(width), graph.target), graph.axes[rows].extent)));
+        nearestFlat(plain, rows,
+                    evenRows(rowsFor(std::abs(width), graph.target),
+                             graph.axes[rows].extent)));
     if (!llvm::is_contained(tile, answer))
       tile.push_back(answer);
   }
@@ -178,7 +180,8 @@ SmallVector<Tuner::Setting> Tuner::starts() {
 
       for (int64_t vectors : {wide, wide + 1, wide / 2, int64_t{1}}) {
         int64_t width = nearestFlat(plain, lanes, onLanes(vectors));
-        int64_t height = evenRows(rowsFor(std::abs(width), graph.target), graph.axes[rows].extent);
+        int64_t height = evenRows(rowsFor(std::abs(width), graph.target),
+                                  graph.axes[rows].extent);
         Setting tile{
             {flat, width},
             {key(Topic::Flat, rows), nearestFlat(plain, rows, height)}};

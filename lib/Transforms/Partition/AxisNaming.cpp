@@ -27,7 +27,8 @@ using Replacements = std::vector<std::pair<Dim, Index>>;
 
 class Namer {
 public:
-  Namer(MLIRContext *context, function_ref<bool(Operation *)> isFree, const Layouts &layouts)
+  Namer(MLIRContext *context, function_ref<bool(Operation *)> isFree,
+        const Layouts &layouts)
       : b(context), loc(b.getUnknownLoc()), isFree(isFree), layouts(layouts) {}
 
   FailureOr<NamedRegion> run(ArrayRef<Operation *> ops, ArrayRef<Value> outputs,
@@ -501,10 +502,11 @@ OwningOpRef<RegionOp> Namer::emit(const Dim &order, ArrayRef<Value> outputs) {
   for (Value output : outputs) {
     const Named &named = computed.at(output);
     auto at = llvm::map_to_vector(
-        layouts.arrange(output, named.dims), [&](const Dim &d) { return affine(unifier.position(d)); });
-    stores.push_back(
-        StoreOp::create(b, output.getLoc(), layouts.typeOf(output), terms[named.term],
-                        subscriptMap(at, b.getContext()), nullptr));
+        layouts.arrange(output, named.dims),
+        [&](const Dim &d) { return affine(unifier.position(d)); });
+    stores.push_back(StoreOp::create(
+        b, output.getLoc(), layouts.typeOf(output), terms[named.term],
+        subscriptMap(at, b.getContext()), nullptr));
   }
   YieldOp::create(b, where, stores);
 
@@ -569,6 +571,8 @@ FailureOr<NamedRegion> Namer::run(ArrayRef<Operation *> ops,
 FailureOr<NamedRegion> luminal::nameAxes(ArrayRef<Operation *> ops,
                                          ArrayRef<Value> outputs,
                                          function_ref<bool(Operation *)> isFree,
-const Layouts &layouts, unsigned mostAxes) {
-  return Namer(ops.front()->getContext(), isFree, layouts).run(ops, outputs, mostAxes);
+                                         const Layouts &layouts,
+                                         unsigned mostAxes) {
+  return Namer(ops.front()->getContext(), isFree, layouts)
+      .run(ops, outputs, mostAxes);
 }

@@ -11,9 +11,10 @@ class Layouts {
 public:
   /// Every tensor is row-major.
   Layouts() = default;
-  /// An intermediate that is multiplied with constants and summed, at once or after
-  /// more work, has the longest dimension of that sum innermost. Such a sum can
-  /// then read it in a row, and the one before it can write whole vectors.
+  /// An intermediate that is multiplied with constants and summed, at once or
+  /// after more work, has the longest dimension of that sum innermost. Such a
+  /// sum can then read it in a row, and the one before it can write whole
+  /// vectors.
   Layouts(Block &body, function_ref<bool(Value)> isConstant);
 
   /// The dimensions of `value`, outermost first.
