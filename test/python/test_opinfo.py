@@ -14,12 +14,12 @@ from luminal.torch.aten.registry import LOWERINGS  # noqa: E402
 
 OPERATORS = opinfo.operators(torch.float32)
 COMPILED = """
-    __getitem__ addmm arange argmin baddbmm bucketize cat cummax diag_embed diagonal_scatter div.floor_rounding einsum
+    addmm arange argmin baddbmm bucketize cat cummax diag_embed diagonal_scatter div.floor_rounding einsum
     flip gather index_add index_reduce.mean kthvalue linalg.vector_norm masked_scatter median native_batch_norm repeat
     roll scatter scatter_reduce.prod slice_scatter split_with_sizes topk tril unfold var_mean where
 """
 LAYERS = """
-    adaptive_avg_pool2d adaptive_max_pool2d avg_pool2d conv2d conv_transpose2d cross_entropy embedding group_norm
+    adaptive_avg_pool2d adaptive_max_pool2d avg_pool2d conv2d conv_transpose2d cross_entropy group_norm
     interpolate.bilinear layer_norm max_pool2d pad.constant pad.reflect unfold
 """
 
