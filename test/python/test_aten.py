@@ -199,6 +199,11 @@ def test_fast_paths_of_encoder_layers():
     check(functions, rand(2, 3, 8), padding, future)
 
 
+def test_recurrent_layers():
+    layers = [nn.LSTM(3, 4, bias=False, batch_first=True, bidirectional=True), nn.GRU(3, 4), nn.RNN(3, 4, 2)]
+    check([layer.eval() for layer in layers], rand(2, 3, 3))
+
+
 def test_empty_tensors_and_scalars():
     functions = [
         lambda e, s: (e.sum(0), e.mean(0), e.prod(0), e.all(0), e.any(), e.logsumexp(0), e.norm(dim=0), e.T @ e),
