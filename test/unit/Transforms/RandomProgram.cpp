@@ -29,10 +29,7 @@ public:
         isFloat(true), waits(seed % 2), isNarrow(true), element(narrow) {}
 
   RandomProgram run() {
-    program.module = ModuleOp::create(loc);
-    b.setInsertionPointToStart(program.module->getBody());
-    function = func::FuncOp::create(b, loc, "main", b.getFunctionType({}, {}));
-    b.setInsertionPointToStart(function.addEntryBlock());
+    begin();
     Shape shape;
     for (int64_t rank = waits ? 2 + below(2) : 1 + below(3); rank > 0; --rank)
       shape.push_back(extent(shape));
@@ -40,7 +37,28 @@ public:
     for (int64_t count = waits ? 1 + below(3) : 3 + below(10); count > 0;
          --count)
       values.push_back(waits ? dependentSums(values.back()) : step(recent()));
+    return finish();
+  }
 
+  RandomProgram runWide() {
+    begin();
+    Shape wide{12 + below(20), 130 + below(40), 130 + below(70)};
+    Value lhs = view(leaf({wide[0], wide[1]}, element), wide, {dim(0), dim(1)});
+    Value rhs = view(leaf({wide[1], wide[2]}, element), wide, {dim(1), dim(2)});
+    Value sum = SumReduceOp::create(b, loc, mul(lhs, rhs), Shape{1});
+    values.push_back(unary(scaled(sum, wide[1])));
+    return finish();
+  }
+
+private:
+  void begin() {
+    program.module = ModuleOp::create(loc);
+    b.setInsertionPointToStart(program.module->getBody());
+    function = func::FuncOp::create(b, loc, "main", b.getFunctionType({}, {}));
+    b.setInsertionPointToStart(function.addEntryBlock());
+  }
+
+  RandomProgram finish() {
     SmallVector<Value> results{values.back()};
     while (below(3) == 0)
       results.push_back(values[below(std::ssize(values))]);
@@ -50,7 +68,6 @@ public:
     return std::move(program);
   }
 
-private:
   int64_t below(int64_t count) {
     return static_cast<int64_t>(engine() % count);
   }
@@ -472,7 +489,8 @@ private:
 
 RandomProgram mlir::luminal::randomProgram(MLIRContext &context,
                                            uint64_t seed) {
-  return Generator(context, seed, seed >= kFirstDependentSeed).run();
+  Generator generator(context, seed, seed >= kFirstDependentSeed);
+  return seed >= kFirstWideSeed ? generator.runWide() : generator.run();
 }
 
 RandomProgram mlir::luminal::randomNarrowProgram(Type element, uint64_t seed) {

@@ -16,6 +16,8 @@ struct RandomProgram {
 
 /// Seeds from this one on give floats, and sums that wait for other reductions.
 constexpr uint64_t kFirstDependentSeed = 1 << 20;
+/// Seeds from this one on give a product whose factor is worth prefetching.
+constexpr uint64_t kFirstWideSeed = 1 << 21;
 
 /// A program of the twelve ops, views, gathers and scatters. An odd seed gives
 /// integers, which are exact in any order. An even one gives floats that stay

@@ -238,6 +238,7 @@ TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) { checkEachKind(100, 8); }
 TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
   checkSeeds(0, 60, 2);
   checkSeeds(kFirstDependentSeed, 30, 3);
+  checkSeeds(kFirstWideSeed, 3, 2);
   for (RuleInfo rule : listRules())
     EXPECT_NE(used.contains(rule.name.str()), isForGpus(rule.name))
         << rule.name.str();
