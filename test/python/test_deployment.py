@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+import luminal
 from cuda_tools import simulate
 from deployment import CLANG, MATMUL, MATMUL_INPUTS, MATMUL_RESULT, RUN_PROGRAM, TOY, check_in_c, save
 from harness import Case
@@ -114,9 +115,12 @@ def test_searched_winner_runs_without_a_search_or_a_cache(tmp_path):
 
 
 def test_same_program_gives_the_same_code(tmp_path):
-    files = [save(SAVED / "source.mlir", tmp_path, "--no-cache").read_bytes() for _ in range(2)]
-    first, second = (file[40 : file.index(b"report")] + file[file.index(b"kernel_") :][:1000] for file in files)
-    assert first == second
+    first, second = tmp_path / "first", tmp_path / "second"
+    for path in (first, second):
+        # The report has the time that compiling took.
+        luminal.load(save(SAVED / "source.mlir", tmp_path, "--no-cache")).save(path, {"report": "{}"})
+    assert b"kernel_" in first.read_bytes()
+    assert first.read_bytes() == second.read_bytes()
 
 
 def test_runner_options_with_a_file(matmul, tmp_path):
