@@ -8,6 +8,7 @@
 #include "Luminal/Transforms/Rules.h"
 #include "Program.h"
 #include "Text.h"
+#include "Watcher.h"
 #include "WithoutGil.h"
 #include "llvm/Support/xxhash.h"
 
@@ -88,4 +89,5 @@ NB_MODULE(_native, module) {
   bindProgram(module);
   bindCompile(module);
   bindFiles(module);
+  bindWatcher(module);
 }

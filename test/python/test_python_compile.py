@@ -76,9 +76,9 @@ def test_explain_and_benchmark(capsys, tmp_path):
 
 def test_lists():
     assert list(luminal.list_rules()) == rules()
-    assert list(luminal.list_devices()) == [
-        line.split()[0] for line in run(RUNNER, "--list-devices").stdout.splitlines()
-    ]
+    # In this process, other tests have loaded the simulator of CUDA.
+    devices = run(sys.executable, "-c", "import luminal; print(*luminal.list_devices())").stdout.split()
+    assert devices == [line.split()[0] for line in run(RUNNER, "--list-devices").stdout.splitlines()]
 
 
 @pytest.mark.parametrize(

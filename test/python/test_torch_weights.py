@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn, randn
 
 import luminal
-from luminal.torch import segment
+from luminal.torch import fields, segment, watching
 from torch_backend import compiled, fresh_dynamo  # noqa: F401
 
 pytestmark = pytest.mark.full
@@ -76,7 +76,24 @@ CHANGES = {
 }
 
 
-def test_each_kind_of_change_costs_one_reload(loads):
+def test_flags_are_read_in_place():
+    assert fields.find_fields()
+    operands = [3, randn(9)[2:], randn(5).double()[1:], randn(4).to_sparse()]
+    weights = {place: operands[place] for place in (1, 2)}
+    find = watching.finder(weights)
+    assert find(operands) is None
+    watching.watch(list(weights.values()))
+    assert find(operands) == watching.addresses(tuple(weights.values()))
+    for others in (operands[:2], [0, 0, operands[2]], [0, operands[3], operands[2]]):
+        assert find(others) is None
+    operands[2].data.neg_()
+    assert find(operands) is None
+
+
+@pytest.mark.parametrize("finds_fields", [True, False])
+def test_each_kind_of_change_costs_one_reload(finds_fields, loads, monkeypatch):
+    if not finds_fields:
+        monkeypatch.setattr(watching, "find_fields", lambda: None)
     model = Layer()
     ours = compiled(model)
     agree(ours, model, 8)

@@ -7,12 +7,14 @@ and no address changes. A digest then tells a real write from a pointer that was
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from luminal import _native
+from luminal.torch.fields import find_fields
 
 is_untouched = torch._C._is_cow_tensor
 
@@ -30,6 +32,20 @@ _lock = threading.RLock()
 def addresses(tensors: tuple[torch.Tensor, ...]) -> bytes:
     """64 bits for each."""
     return _native.addresses(_EXCHANGE_API, tensors) if tensors else b""
+
+
+def finder(weights: Mapping[int, torch.Tensor]) -> Callable[[list[Any]], bytes | None]:
+    """A function that gives `addresses` of the operands in the places of `weights`, if all are untouched."""
+    if fields := find_fields():
+        widths = [(place, weight.element_size()) for place, weight in weights.items()]
+        return _native.Watcher(torch._C.TensorBase, fields, widths).find
+    places = list(weights)
+
+    def find(operands: list[Any]) -> bytes | None:
+        tensors = tuple(map(operands.__getitem__, places))
+        return addresses(tensors) if all(map(is_untouched, tensors)) else None
+
+    return find
 
 
 def watch(tensors: Sequence[torch.Tensor]) -> tuple[list[bytes | None], int]:

@@ -44,9 +44,7 @@ class Variant:
         self.inputs = [place for place in places if place not in packed]
         self.latest: Program | None = None
         self.by_addresses: dict[bytes, Instance] = {}
-        self.pick: Callable[[list[Any]], tuple[torch.Tensor, ...]] = (
-            operator.itemgetter(*packed) if len(packed) > 1 else lambda operands: tuple(operands[i] for i in packed)
-        )
+        self.find: Callable[[list[Any]], bytes | None] = lambda operands: None
 
 
 class Instances:
@@ -67,12 +65,10 @@ class Instances:
     def find(self, operands: list[Any]) -> Loaded | None:
         """The path of nearly every call."""
         variant = self._variant
-        weights = variant.pick(operands)
-        instance = variant.by_addresses.get(watching.addresses(weights))
-        if instance is None or not all(map(watching.is_untouched, weights)):
-            return None
-        # Last, because another thread may have set a flag again meanwhile.
-        if weights and instance.epoch != watching.epoch:
+        addresses = variant.find(operands)
+        instance = None if addresses is None else variant.by_addresses.get(addresses)
+        # The epoch last, because another thread may have set a flag again meanwhile.
+        if instance is None or (addresses and instance.epoch != watching.epoch):
             return None
         instance.calls += 1
         return instance.program, variant.inputs
@@ -80,7 +76,7 @@ class Instances:
     def update(self, operands: list[Any]) -> Loaded:
         """For when `find` has failed. One thread at a time may call it."""
         variant = self._variant
-        weights = variant.pick(operands)
+        weights = tuple(operands[place] for place in variant.packed)
         digests, epoch = watching.watch(weights)
         addresses = watching.addresses(weights)
         instance = variant.by_addresses.get(addresses)
@@ -103,6 +99,7 @@ class Instances:
         aliases = {place: watching.unwatched(weight) for place, weight in by_place.items()}
         if variant.latest is None:
             variant.latest = self._compile(operands, aliases)
+            variant.find = watching.finder(by_place)
             self._programs += 1
         else:
             variant.latest = self._reload(variant.latest, aliases)
