@@ -54,6 +54,11 @@ static Target describe(bool isX86, StringRef processor,
     target.arithmeticUnits = 1;
     target.arithmeticLatency = 8;
   }
+  // These start only four instructions in a cycle for a core's two threads, so
+  // what stands between the multiply-adds holds them up.
+  if (llvm::is_contained<StringRef>(
+          {"skylake-avx512", "skx", "cascadelake", "cooperlake"}, processor))
+    target.issueWidth = 2.8;
   auto vectorBytes = static_cast<double>(target.vectorBytes);
   target.caches = {{32 << 10, vectorBytes * target.loadUnits, false},
                    {wide || !isX86 ? 1 << 20 : 512 << 10, 32, false},

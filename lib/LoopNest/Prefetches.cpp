@@ -7,6 +7,8 @@ using Loops = ArrayRef<const Loop *>;
 
 /// A smaller tensor is likely to be in a core's own caches.
 constexpr int64_t kLeastTensorBytes = 64 << 10;
+/// Two larger panels crowd those caches.
+constexpr int64_t kMostPanelBytes = 320 << 10;
 
 /// `address` at the first step of each of `loops`.
 static Index atStart(const Index &address, Loops loops) {
@@ -35,16 +37,16 @@ static int64_t denseElements(const Statement &load, Loops loops) {
 /// fetch the next panel.
 static std::optional<Prefetch> nextPanel(const Statement &load,
                                          const Loop &outer, Loops inner) {
-  // A smaller panel is soon read, and two larger ones crowd a core's caches.
-  constexpr int64_t kLeastBytes = 1 << 10, kMostBytes = 320 << 10;
+  // A smaller panel is soon read.
+  constexpr int64_t kLeastBytes = 1 << 10;
   // With more passes than this, the first hardly matters.
   constexpr double kMostPasses = 128;
   if (load.variesAlong(*inner.front()))
     return std::nullopt;
   int64_t size = denseElements(load, inner),
           next = load.address.stride(outer.number).value_or(0);
-  if (size * load.bytes() < kLeastBytes || size * load.bytes() > kMostBytes ||
-      next < size)
+  if (size * load.bytes() < kLeastBytes ||
+      size * load.bytes() > kMostPanelBytes || next < size)
     return std::nullopt;
 
   Prefetch fetch{&load, nullptr, atStart(load.address, inner) + next, size};
@@ -59,14 +61,30 @@ static std::optional<Prefetch> nextPanel(const Statement &load,
   return passes <= kMostPasses ? std::optional(fetch) : std::nullopt;
 }
 
+/// Whether `path` reads the same lines many times while a core's caches hold
+/// them.
+static bool staysNear(const Statement &load, Loops path) {
+  constexpr double kManyPasses = 8;
+  double bytes = static_cast<double>(load.bytes()), passes = 1;
+  for (const Loop *loop : llvm::reverse(path)) {
+    if (load.variesAlong(*loop))
+      bytes *= static_cast<double>(loop->steps);
+    else if (!loop->isFlat() && bytes <= 2 * kMostPanelBytes)
+      passes *= static_cast<double>(loop->steps);
+  }
+  return passes >= kManyPasses;
+}
+
 /// A factor that is read in a row and used at length is asked for too slowly to
 /// keep the hardware's own prefetcher far enough ahead.
 static std::optional<Prefetch> aheadInStream(const Statement &load,
                                              const Loop &block, Loops flat) {
   constexpr int64_t kDistanceBytes = 2 << 10, kLeastSteps = 16;
+  // A longer burst of requests holds up the loads behind it.
+  constexpr int64_t kMostStepBytes = 256;
   int64_t size = denseElements(load, flat);
-  if (size < 2 || load.address.stride(block.number) != size ||
-      block.steps < kLeastSteps ||
+  if (size < 2 || size * load.bytes() > kMostStepBytes ||
+      load.address.stride(block.number) != size || block.steps < kLeastSteps ||
       llvm::all_of(
           flat, [&](const Loop *loop) { return load.variesAlong(*loop); }))
     return std::nullopt;
@@ -115,7 +133,7 @@ std::vector<Prefetch> luminal::findPrefetches(const LoopNest &nest) {
     std::optional<Prefetch> fetch;
     for (size_t i = 0; isLoad && !fetch && i + 1 < blocks; ++i)
       fetch = nextPanel(access, *path[i], Loops(path).drop_front(i + 1));
-    if (isLoad && !fetch)
+    if (isLoad && !fetch && !staysNear(access, path))
       fetch = aheadInStream(access, *path[blocks - 1], flat);
     if (fetch)
       fetches.push_back(*fetch);
