@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from torch import fx
@@ -22,7 +23,7 @@ def assemble(
     positions = {node: position for position, node in enumerate(module.graph.find_nodes(op="placeholder"))}
 
     graph = fx.Graph()
-    arguments = graph.placeholder("arguments")
+    table, arguments = graph.placeholder("segments"), graph.placeholder("arguments")
     values: dict[fx.Node, fx.Node] = {}
 
     def value_of(node: fx.Node) -> fx.Node:
@@ -33,7 +34,6 @@ def assemble(
         return values[node]
 
     segments: list[Segment] = []
-    table = graph.placeholder("segments")
     for step in partition.steps:
         if not isinstance(step, Piece):
             value_of(step)
@@ -53,4 +53,4 @@ def assemble(
     graph.output(fx.node.map_arg(module.graph.output_node().args[0], value_of))
 
     forward = fx.GraphModule(module, graph).forward
-    return lambda given: forward(given, segments)
+    return partial(forward, segments)

@@ -1,6 +1,7 @@
 """Programs read and write dense row-major tensors. These views of PyTorch's tensors mostly are such."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 
@@ -24,6 +25,10 @@ class Layout:
         self._inverse = sorted(range(example.ndim), key=self.order.__getitem__)
         self._stored_shape = [self.shape[axis] for axis in self.order]
         self._is_dense = self.offset == 0 and _is_row_major(self._stored_shape, [self.strides[i] for i in self.order])
+        self.needs_finishing = self._is_permuted or not self._is_dense
+        strides = None if self.needs_finishing else self.strides
+        # A tensor for the program to write. `finish` makes the result of it.
+        self.allocate = allocator(self._stored_shape, self.dtype, self.device, strides)
 
     def as_input(self, graph: Graph) -> Value:
         return self._restored(graph.input(self._stored_shape, aten.to_element(self.dtype)))
@@ -42,16 +47,6 @@ class Layout:
         dense = (tensor.permute(self.order) if self._is_permuted else tensor).contiguous()
         return dense.clone() if self._is_on_card and dense.data_ptr() % CARD_ALIGNMENT else dense
 
-    def allocate(self) -> torch.Tensor:
-        """For the program to write. `finish` makes the result of it."""
-        if self._is_dense and not self._is_permuted:
-            return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
-        return torch.empty(self._stored_shape, dtype=self.dtype, device=self.device)
-
-    @property
-    def needs_finishing(self) -> bool:
-        return self._is_permuted or not self._is_dense
-
     def finish(self, written: torch.Tensor) -> torch.Tensor:
         if self._is_dense:
             return written.as_strided_(self.shape, self.strides)
@@ -60,6 +55,17 @@ class Layout:
         distinct = tuple(slice(None if stride else 1) for stride in self.strides)
         result[distinct] = written.permute(self._inverse)[distinct]
         return result
+
+
+def allocator(
+    shape: Sequence[int], dtype: torch.dtype, device: torch.device, strides: Sequence[int] | None = None
+) -> Callable[[], torch.Tensor]:
+    """Row-major by default. On the CPU it is Inductor's, which saves microseconds by skipping the dispatcher."""
+    if strides is None:
+        strides = torch._prims_common.make_contiguous_strides_for(shape)
+    if device.type == "cpu":
+        return partial(torch._C._dynamo.guards._empty_strided_cpu, tuple(shape), tuple(strides), dtype)
+    return partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
 
 
 def _is_row_major(shape: Sequence[int], strides: Sequence[int]) -> bool:

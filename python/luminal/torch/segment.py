@@ -15,7 +15,7 @@ from luminal.graph import Element, Graph, Unsupported
 from luminal.torch import aten
 from luminal.torch.checks import all_pass, checks_of, is_assertion
 from luminal.torch.fallback import Fallbacks
-from luminal.torch.layout import Layout
+from luminal.torch.layout import Layout, allocator
 from luminal.torch.partition import Piece
 from luminal.torch.weights import Instances, Loaded
 
@@ -39,7 +39,7 @@ class Segment:
         self._checks = [check for node in piece.nodes for check in checks_of(node)]
         devices = (layout.device for layout in (*self._inputs.values(), *self._results))
         self._card = next((device for device in devices if device.type == "cuda"), None)
-        self._verdict_device = self._card or torch.device("cpu")
+        self._allocate_verdict = allocator((), torch.bool, self._card or torch.device("cpu"))
         self._instances = Instances(list(self._inputs), weights, self._compile, self._reload)
         self._is_refused = False
         self._lock = threading.RLock()
@@ -54,11 +54,11 @@ class Segment:
         if not self._checks:
             program.run(inputs, results)
         else:
-            passed = torch.empty((), dtype=torch.bool, device=self._verdict_device)
+            passed = self._allocate_verdict()
             program.run(inputs, [*results, passed])
             if self._card:
                 torch._assert_async(passed, "an index is out of range, or an assertion failed")
-            elif not passed:
+            elif not passed.item():
                 return self._run_in_eager(operands)  # Raises eager's own error.
         for position, layout in self._unfinished:
             results[position] = layout.finish(results[position])
