@@ -1,5 +1,5 @@
-// RUN: luminal-runner %s --target=cpu:x86-64-v3 --no-cache --emit=llvm -o - | FileCheck %s
-// RUN: luminal-runner %s --target=cpu:x86-64-v3 --no-cache --emit=llvm -o - --disable-rule=prefetch-lines \
+// RUN: luminal-runner %s --target=cpu:x86-64-v3 --budget=0 --no-cache --emit=llvm -o - | FileCheck %s
+// RUN: luminal-runner %s --target=cpu:x86-64-v3 --budget=0 --no-cache --emit=llvm -o - --disable-rule=prefetch-lines \
 // RUN:   | FileCheck %s --check-prefix=OFF
 
 // The weights are fetched to be read, and the result's tile to be written.

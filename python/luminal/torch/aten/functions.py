@@ -60,7 +60,7 @@ for _name, _function in _FUNCTIONS.items():
     unary(f"{_name} prims::{_name}", _function)
 unary("sgn", _sign)
 unary("frac", lambda x: x - g.trunc(x))
-unary("angle", lambda x: g.where(g.is_nan(x), x, (x < 0).cast(x.element) * math.pi))
+unary("angle", lambda x: g.where(g.is_nan(x), x, (g.copy_sign(1.0, x) < 0).cast(x.element) * math.pi))
 
 
 @lowers("round.decimals")
