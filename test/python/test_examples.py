@@ -27,8 +27,9 @@ def test_kernel_benchmark(tmp_path):
     output = run(sys.executable, "-m", "benchmarks.kernels", *options, cwd=ROOT).stdout
     result = json.loads((tmp_path / "results.json").read_text())["workloads"]["add_layer_norm"]
     times = result["median_ms"]
-    assert set(times) == {"eager", "fused", "torch.compile", "ONNX Runtime", "Luminal"}
+    assert set(times) == {"eager", "fused", "torch.compile", "ONNX Runtime", "runner", "Luminal"}
     luminal = times.pop("Luminal")
+    del times["runner"]  # It is no peer.
     assert result["speed"] == min(times.values()) / luminal
     assert re.search(rf"add_layer_norm .* {luminal:.2f} .* {result['speed']:.2f}x .*% of memory", output)
 
