@@ -5,6 +5,7 @@ import operator
 
 from luminal import graph as g
 from luminal.graph import Element, Unary, Value
+from luminal.torch.aten.logic import has_sign_bit
 from luminal.torch.aten.registry import Call, lowers
 
 
@@ -60,7 +61,7 @@ for _name, _function in _FUNCTIONS.items():
     unary(f"{_name} prims::{_name}", _function)
 unary("sgn", _sign)
 unary("frac", lambda x: x - g.trunc(x))
-unary("angle", lambda x: g.where(g.is_nan(x), x, (g.copy_sign(1.0, x) < 0).cast(x.element) * math.pi))
+unary("angle", lambda x: g.where(g.is_nan(x), x, has_sign_bit(x).cast(x.element) * math.pi))
 
 
 @lowers("round.decimals")

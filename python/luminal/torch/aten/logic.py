@@ -77,9 +77,13 @@ def isfinite(call: Call, x: Value) -> Value:
     return abs(x) < math.inf if x.element.is_float else call.full(True)
 
 
+def has_sign_bit(x: Value) -> Value:
+    return (g.bitcast(x, Element(f"i{x.element.bits}")) if x.element.is_float else x) < 0
+
+
 @lowers("signbit prims::signbit")
 def signbit(call: Call, x: Value) -> Value:
-    return (g.bitcast(x, Element(f"i{x.element.bits}")) if x.element.is_float else x) < 0
+    return has_sign_bit(x)
 
 
 @lowers("tril")
