@@ -188,7 +188,7 @@ private:
       return argument.getType() == type ? argument
                                         : view(type, argument, offset);
     }
-    if (buffer.kind == Kind::Result)
+    if (buffer.kind == Kind::Result || buffer.kind == Kind::State)
       return arguments[source.getNumArguments() + buffer.place];
     if (buffer.kind != Kind::Constant)
       return view(type, arguments.back(), offsets[position]);

@@ -5,6 +5,7 @@
 #include "EntryPoints.h"
 #include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/Tensor.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -15,7 +16,7 @@ using namespace mlir::luminal;
 
 void mlir::luminal::registerVectorLevelDialects(DialectRegistry &registry) {
   registry
-      .insert<arith::ArithDialect, func::FuncDialect, math::MathDialect,
+      .insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
               memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
 }
 

@@ -212,6 +212,22 @@ static Lanes shift(Function direction, Type element, Lanes x, Lanes count) {
   return shifted.unless(count.compare(CmpIPredicate::ugt, last), 0);
 }
 
+static Lanes dot(CallOp call, Lanes x, Lanes y) {
+  auto product = [&](int position) {
+    auto byteOf = [&](unsigned side, Lanes word) {
+      return isSigned(elementType(call.getOperand(side)))
+                 ? (word << (24 - 8 * position)) >> 24
+                 : (word >> 8 * position) & 0xFF;
+    };
+    Lanes first = byteOf(0, x);
+    return first * byteOf(1, y);
+  };
+  Lanes sum = product(0);
+  for (int position = 1; position < 4; ++position)
+    sum = sum + product(position);
+  return sum;
+}
+
 /// On x86 three instructions, of which two depend on `x`; one if either operand
 /// is a constant.
 static Lanes extreme(Function which, Type element, Lanes x, Lanes y) {
@@ -327,6 +343,8 @@ static Lanes emitCall(CallOp call, ArrayRef<Lanes> operands) {
     return x.apply<math::RoundEvenOp>();
   case Function::CopySign:
     return x.with<math::CopySignOp>(y);
+  case Function::Dot:
+    return dot(call, x, y);
   case Function::Bitcast:
     return loadAs(result, storeAs(element, x).bitcast(storageType(result)));
   default:

@@ -140,6 +140,8 @@ void AxesAttr::print(AsmPrinter &printer) const {
   for (auto [i, axis] : llvm::enumerate(getAxes())) {
     printer << StringRef(comma) << axisName(i) << " = "
             << (axis.dynamic ? "? <= " : "") << axis.extent;
+    if (axis.dynamic)
+      printer << " from " << axis.sizeArgument;
     if (axis.stride(0) == 1)
       continue;
     printer << " by [";
@@ -159,6 +161,9 @@ static ParseResult parseAxis(AsmParser &parser, unsigned position, Axis &axis) {
   axis.dynamic = succeeded(parser.parseOptionalQuestion());
   if ((axis.dynamic && (parser.parseLess() || parser.parseEqual())) ||
       parser.parseInteger(axis.extent))
+    return failure();
+  if (axis.dynamic && succeeded(parser.parseOptionalKeyword("from")) &&
+      parser.parseInteger(axis.sizeArgument))
     return failure();
   if (succeeded(parser.parseOptionalKeyword("by"))) {
     for (auto [i, size] : llvm::enumerate(axis.sizes))

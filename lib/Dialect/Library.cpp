@@ -171,6 +171,24 @@ static Formula shiftRight(Formula x, Formula count) {
   return flipIfNegative(isShortShift(count) * shifted.to(x.element()));
 }
 
+/// A byte of a word, as an `i32`. An `f32` holds it exactly at any position.
+static Formula byteOf(Formula word, int position) {
+  Formula bits = asUnsigned(word);
+  double unit = std::ldexp(1, 8 * position);
+  if (position < 3)
+    bits = bits % (256 * unit);
+  Formula alone = (bits - bits % unit).to(word.types().getF32Type());
+  Formula byte = (alone * (1 / unit)).to(word.types().getI32Type());
+  return word.type().isSigned() ? byte + (byte > 127) * byte.like(-256) : byte;
+}
+
+static Formula dot(Formula a, Formula b) {
+  Formula sum = byteOf(a, 0) * byteOf(b, 0);
+  for (int position = 1; position < 4; ++position)
+    sum = sum + byteOf(a, position) * byteOf(b, position);
+  return sum;
+}
+
 //===----------------------------------------------------------------------===//
 // The bits of floats
 //===----------------------------------------------------------------------===//
@@ -330,6 +348,8 @@ static Formula define(Function function, ArrayRef<Formula> operands,
     return copySign(a, b);
   case Function::Bitcast:
     return bitcast(a, result);
+  case Function::Dot:
+    return dot(a, b);
   default:
     a = a.to(widened(result));
     b = operands.size() == 1 ? a : b.to(widened(result));

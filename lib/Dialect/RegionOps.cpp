@@ -72,7 +72,8 @@ LogicalResult IndexOp::verify() {
   if (!isa<IntegerType>(element) || element.isInteger(1))
     return emitOpError("must give integers");
   return verifyTermType(*this, element,
-                        DigitSet::of(getSubscripts().getResults()), {});
+                        DigitSet::of(getSubscripts().getResults()), {},
+                        isa<KernelOp>((*this)->getParentOp()));
 }
 
 LogicalResult ReindexOp::verify() {
@@ -120,6 +121,14 @@ static LogicalResult verifyBody(Operation *owner, AxesAttr axes) {
     if (!isa<RankedTensorType>(type) ||
         !cast<ShapedType>(type).hasStaticShape())
       return owner->emitOpError("must take tensors of static shape");
+  for (auto [number, axis] : llvm::enumerate(axes.getAxes()))
+    if (axis.dynamic &&
+        (axis.sizeArgument >= body.getNumArguments() ||
+         !isSizeTensor(body.getArgument(axis.sizeArgument).getType()) ||
+         axis.extent > INT32_MAX / 2))
+      return owner->emitOpError("needs a bound below 2^30 for axis ")
+             << axisName(number) << ", and a tensor of one i32 as argument "
+             << axis.sizeArgument;
   llvm::SmallDenseSet<Value> seen;
   for (Value value : body.back().getOperands())
     if (!isa_and_nonnull<StoreOp, KernelOp>(value.getDefiningOp()) ||
@@ -163,6 +172,12 @@ LogicalResult RegionOp::verifyRegions() {
     return failure();
   if (getYielded().empty())
     return emitOpError("must have a result");
+  if (getUpdates() &&
+      (getYielded().size() != 1 || getBody()->getNumArguments() == 0 ||
+       getBody()->getArgument(0).getType() != getYielded()[0].getType() ||
+       llvm::is_contained(getConstants(), 0)))
+    return emitOpError("updates, so its one result needs the type of its first "
+                       "argument, which is no constant");
   for (int64_t position : getConstants())
     if (position < 0 || position >= getBody()->getNumArguments())
       return emitOpError("has no argument ") << position;
@@ -189,6 +204,23 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 StoreOp KernelOp::getStore() {
   return getBody()->back().getOperand(0).getDefiningOp<StoreOp>();
+}
+
+std::pair<Operation *, LoadOp> KernelOp::getKeptLoad() {
+  auto unstored = [](Value term) {
+    while (auto stored = term.getDefiningOp<ContiguousOp>())
+      term = stored.getInput();
+    return term;
+  };
+  StoreOp store = getStore();
+  auto select = unstored(store.getInput()).getDefiningOp<CallOp>();
+  if (!select || select.getCallee() != Function::Select)
+    return {};
+  auto load = unstored(select.getInputs().back()).getDefiningOp<LoadOp>();
+  if (!load || load.getSource().getType() != store.getType() ||
+      load.getSubscripts() != store.getSubscripts())
+    return {};
+  return {select, load};
 }
 
 std::optional<Workgroup> KernelOp::getWorkgroup() {
@@ -244,6 +276,9 @@ LogicalResult KernelOp::verifyRegions() {
   for (Operation &op : *getBody())
     if (isa<ReindexOp, EGraphOp>(op))
       return op.emitOpError("cannot be part of a kernel");
+  if (getInPlace() && !getKeptLoad().second)
+    return emitOpError("is in place, so it must store a select whose last "
+                       "operand loads the same element");
   auto region = cast<RegionOp>((*this)->getParentOp());
   auto isConstant = [&](Value input) {
     if (auto argument = dyn_cast<BlockArgument>(input))

@@ -11,6 +11,20 @@ Type luminal::elementType(Value value) {
   return cast<ShapedType>(value.getType()).getElementType();
 }
 
+bool luminal::isSizeTensor(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.hasStaticShape() && tensor.getNumElements() == 1 &&
+         tensor.getElementType().isSignlessInteger(32);
+}
+
+BlockArgument luminal::loadedSize(Value term) {
+  auto load = term.getDefiningOp<LoadOp>();
+  return load && isSizeTensor(load.getSource().getType()) &&
+                 digitsOf(term).empty()
+             ? dyn_cast<BlockArgument>(load.getSource())
+             : nullptr;
+}
+
 Type luminal::productElementType(Value lhs, Value rhs) {
   return elementType(elementType(lhs).isInteger(1) ? rhs : lhs);
 }
@@ -72,7 +86,9 @@ TileAttr luminal::serialTile(MLIRContext *context, unsigned axis,
 void CallOp::build(OpBuilder &builder, OperationState &state, Function callee,
                    ValueRange inputs) {
   bool compares = callee == Function::Equal || callee == Function::LessEqual;
-  Type element = compares ? builder.getI1Type() : elementType(inputs.back());
+  Type element = compares                  ? builder.getI1Type()
+                 : callee == Function::Dot ? builder.getI32Type()
+                                           : elementType(inputs.back());
   build(builder, state, pointwiseType(element, inputs), callee, inputs);
 }
 

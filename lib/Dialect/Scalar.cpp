@@ -298,6 +298,11 @@ Scalar ScalarFunction::multiply(Scalar a, Scalar b) const {
   return result.wrap(static_cast<uint64_t>(a.integer()) * b.integer());
 }
 
+static int64_t byteOf(const ScalarType &type, Scalar word, unsigned position) {
+  int64_t byte = (word.integer() >> 8 * position) & 0xFF;
+  return type.isSigned() ? llvm::SignExtend64<8>(byte) : byte;
+}
+
 Scalar ScalarFunction::call(ArrayRef<Scalar> operands) const {
   Scalar a = operands.front(), b = operands.back();
   switch (callee) {
@@ -313,6 +318,12 @@ Scalar ScalarFunction::call(ArrayRef<Scalar> operands) const {
     return truth(last.less(a, b) || equal(last, a, b));
   case Function::Bitcast:
     return result.fromBits(last.toBits(a));
+  case Function::Dot: {
+    int64_t sum = 0;
+    for (unsigned position = 0; position < 4; ++position)
+      sum += byteOf(first, a, position) * byteOf(last, b, position);
+    return Scalar::ofInteger(sum);
+  }
   default:
     if (last.isFloat())
       return real(callOnFloats(callee, a.real(), b.real()));

@@ -184,6 +184,7 @@ static Signature signatureOf(Function function) {
   case Quotient:
   case ShiftLeft:
   case ShiftRight:
+  case Dot:
     return {2, Elements::Integers};
   case Not:
     return {1, Elements::Bits};
@@ -233,6 +234,12 @@ LogicalResult CallOp::verify() {
   case Function::Equal:
   case Function::LessEqual:
     return verifyComparison(*this);
+  case Function::Dot:
+    for (Value input : getInputs())
+      if (!elementType(input).isInteger(32))
+        return emitOpError("needs words of i32 or ui32, not ")
+               << elementType(input);
+    return verifyPointwise(*this, IntegerType::get(getContext(), 32));
   case Function::Bitcast:
     if (failed(verifyElements(*this, getInputs(), elements)) ||
         failed(verifyPointwise(*this, elementType(*this))))

@@ -3,6 +3,7 @@
 #include "BodyOrder.h"
 #include "GpuNest.h"
 #include "Narrowing.h"
+#include "Sizes.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -475,6 +476,7 @@ NestBuilder::Stored NestBuilder::reduce(ReduceOp term, Loop *home) {
     for (TileDigit digit : link.getOver().getLoops()) {
       bool shares = kernel.getSharedLoops() && stepping.contains(digit.digit);
       Loop *inner = open(op, walk, digit, shares ? rank(link, digit.digit) : 0);
+      inner->reduces |= inner != walk;
       if (inner != walk && !inner->is(Mapping::Lanes))
         chain *= static_cast<double>(inner->digit.isOnThreads() ? inner->slots
                                                                 : inner->steps);
@@ -600,8 +602,7 @@ int NestBuilder::height(Operation *term) {
 
 void NestBuilder::build() {
   StoreOp store = kernel.getStore();
-  if (llvm::any_of(axes, [](const Axis &axis) { return axis.dynamic; }))
-    return fail(kernel, "has a dynamic extent, which cannot be lowered yet");
+  nest.inPlace = kernel.getInPlace();
   DigitSet digits;
   for (TileDigit digit : loopsOf(store.getTileAttr()))
     digits.insert(digit.digit);
@@ -616,6 +617,8 @@ void NestBuilder::build() {
   address(*write, store.getSubscripts(), store.getType().getShape());
   if (failed(sortBodies(nest)))
     fail(kernel, "has loops that wait for each other");
+  if (!nest.culprit)
+    stopAtSizes(nest);
 }
 
 void LoopNest::fail(Operation *op, const Twine &why) {
@@ -631,7 +634,7 @@ LogicalResult LoopNest::build(KernelOp kernel, int64_t lanes) {
     fail(kernel, "is scheduled for a GPU, but the target is a CPU");
   prefetched = kernel.getPrefetched();
   NestBuilder(*this, kernel, lanes, /*hasF64=*/true).build();
-  if (!culprit && kernel.getNarrowed())
+  if (!culprit && (kernel.getNarrowed() || inPlace))
     narrowLoops(*this);
   return failure(culprit != nullptr);
 }
@@ -652,64 +655,9 @@ LogicalResult LoopNest::build(KernelOp kernel, const Target &target) {
   persistent = kernel.getPersistent();
   stagedStore = kernel.getStore().getStaged();
   NestBuilder(*this, kernel, target.lanes(), target.gpu->hasF64).build();
-  if (!culprit && kernel.getNarrowed())
+  if (!culprit && (kernel.getNarrowed() || inPlace))
     narrowLoops(*this);
   if (!culprit)
     finishGpuNest(*this, kernel, target);
   return failure(culprit != nullptr);
-}
-
-int64_t Buffer::stride(size_t position) const {
-  int64_t stride = 1;
-  for (size_t i = shape.size(); i-- > position;) {
-    stride += i < padding.size() ? padding[i] : 0;
-    stride *= i > position ? shape[i] : 1;
-  }
-  return stride;
-}
-
-Value luminal::matrixOperand(Value factor) {
-  auto isHalf = [](Value term) {
-    return elementType(term).isF16() || elementType(term).isBF16();
-  };
-  if (!elementType(factor).isF32())
-    return isHalf(factor) ? factor : Value();
-  auto cast = factor.getDefiningOp<CastOp>();
-  return cast && isHalf(cast.getInput()) ? cast.getInput() : factor;
-}
-
-const Loop *Statement::transposedAlong() const {
-  bool isPlainLoad = kind == Kind::Load && operands.empty() && !mayStray;
-  if ((!isPlainLoad && kind != Kind::Store) || !home->is(Mapping::Lanes) ||
-      address.stride(home->number) == 1)
-    return nullptr;
-  for (const Loop *loop = home->parent; loop->isFlat(); loop = loop->parent)
-    if (address.stride(loop->number) == 1)
-      return loop;
-  return nullptr;
-}
-
-SmallVector<const Loop *> LoopNest::coreLoops() const {
-  SmallVector<const Loop *> result;
-  for (const Loop &loop : loops)
-    if (loop.is(Mapping::Cores))
-      result.push_back(&loop);
-  return result;
-}
-
-bool luminal::addsUp(Operation *op) {
-  auto scan = dyn_cast<ScanOp>(op);
-  return scan ? scan.getKind() == ScanKind::Sum : isa<SumReduceOp>(op);
-}
-
-TypedAttr luminal::reductionIdentity(bool isSum, Type element) {
-  if (isSum)
-    return Builder(element.getContext()).getZeroAttr(element);
-  if (auto real = dyn_cast<FloatType>(element))
-    return FloatAttr::get(real,
-                          APFloat::getInf(real.getFloatSemantics(), true));
-  unsigned width = element.getIntOrFloatBitWidth();
-  return IntegerAttr::get(element, width == 1 || element.isUnsignedInteger()
-                                       ? APInt::getZero(width)
-                                       : APInt::getSignedMinValue(width));
 }

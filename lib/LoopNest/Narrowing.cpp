@@ -5,6 +5,7 @@
 #include "Narrowing.h"
 
 #include "Luminal/Dialect/Scalar.h"
+#include "Sizes.h"
 #include "StepRanges.h"
 
 using namespace mlir;
@@ -33,7 +34,8 @@ using Pieces = SmallVector<Piece, 1>;
 
 class Narrower {
 public:
-  explicit Narrower(const Loop &loop) : loop(loop), steps(loop) {}
+  Narrower(LoopNest &nest, const Loop &loop)
+      : nest(nest), loop(loop), steps(loop) {}
 
   bool contains(const Loop *inner) const {
     while (inner->depth > loop.depth)
@@ -42,6 +44,8 @@ public:
   }
   /// The steps at which the accumulation `step` may change something.
   std::optional<StepRange> liveSteps(const Statement &step);
+  /// The steps at which a store in place may change something.
+  std::optional<StepRange> changingSteps(const Statement &store);
   Facts factsOf(const Statement &statement);
 
 private:
@@ -55,6 +59,7 @@ private:
   std::optional<Scalar> absorbed(const Statement &statement, unsigned side,
                                  Scalar value) const;
 
+  LoopNest &nest;
   const Loop &loop;
   Steps steps;
   DenseMap<const Statement *, Pieces> indices;
@@ -138,6 +143,8 @@ Pieces Narrower::derivePieces(const Statement &statement) {
   }
   if (in.empty())
     return {};
+  if (std::optional<RunTimeScalar> scalar = clampedScalar(op->getResult(0)))
+    return {{steps.all(), nest.variableOf(*scalar)}};
   Pieces pieces;
   if (computes(statement, Function::Select)) {
     for (unsigned branch : {1, 2}) {
@@ -322,24 +329,34 @@ std::optional<StepRange> Narrower::liveSteps(const Statement &step) {
   return idle.empty() ? std::nullopt : std::optional(idle.front().live);
 }
 
-static std::optional<StepRange> narrow(const LoopNest &nest, const Loop &loop) {
-  Narrower narrower(loop);
+std::optional<StepRange> Narrower::changingSteps(const Statement &store) {
+  for (const Fact &test : factsOf(*sourceOf(store.operands[0])->operands[0]))
+    if (test.value.integer() == 0)
+      return test.live;
+  return std::nullopt;
+}
+
+static std::optional<StepRange> narrow(LoopNest &nest, const Loop &loop) {
+  Narrower narrower(nest, loop);
   std::optional<StepRange> live;
   for (const Statement &statement : nest.statements) {
     if (!narrower.contains(statement.home))
       continue;
     bool escapes =
         statement.buffer && !narrower.contains(statement.buffer->home);
+    bool stores = statement.kind == Kind::Store;
     // A stretch counts the points of every step.
-    if (statement.kind == Kind::Store ||
-        (statement.steps == &loop && statement.kind != Kind::Carry) ||
+    if ((stores && !nest.inPlace) ||
+        (statement.steps == &loop &&
+         (statement.kind != Kind::Carry || nest.inPlace)) ||
         (escapes &&
          (statement.kind == Kind::Write || statement.kind == Kind::Clear)))
       return std::nullopt;
-    if (!escapes ||
-        (statement.kind != Kind::Accumulate && statement.kind != Kind::Repair))
+    if (!stores && (!escapes || (statement.kind != Kind::Accumulate &&
+                                 statement.kind != Kind::Repair)))
       continue;
-    std::optional<StepRange> own = narrower.liveSteps(statement);
+    std::optional<StepRange> own = stores ? narrower.changingSteps(statement)
+                                          : narrower.liveSteps(statement);
     if (!own)
       return std::nullopt;
     live = live ? hull(*live, *own) : *own;
@@ -349,14 +366,15 @@ static std::optional<StepRange> narrow(const LoopNest &nest, const Loop &loop) {
 
 void luminal::narrowLoops(LoopNest &nest) {
   for (Loop &loop : llvm::drop_begin(nest.loops))
-    if (loop.is(Mapping::Serial))
-      loop.live = narrow(nest, loop);
+    if (loop.is(Mapping::Serial) || (nest.inPlace && loop.is(Mapping::Cores)))
+      if (std::optional<StepRange> live = narrow(nest, loop))
+        loop.live = loop.live ? overlap(*loop.live, *live) : *live;
 }
 
 /// Decides each test of indices that has one result in most of the steps that
 /// run, as long as those steps stay the most.
-static void decideTests(const LoopNest &nest, Loop &loop) {
-  Narrower narrower(loop);
+static void decideTests(LoopNest &nest, Loop &loop) {
+  Narrower narrower(nest, loop);
   Steps steps(loop);
   StepRange runs = loop.live.value_or(steps.all()), clear = steps.all();
   for (const Statement &test : nest.statements) {
@@ -387,6 +405,6 @@ static void decideTests(const LoopNest &nest, Loop &loop) {
 
 void luminal::findClearSteps(LoopNest &nest) {
   for (Loop &loop : llvm::drop_begin(nest.loops))
-    if (loop.live)
+    if (loop.live && loop.is(Mapping::Serial))
       decideTests(nest, loop);
 }

@@ -89,7 +89,8 @@ Index Steps::extreme(const Index &index, bool highest) const {
     Index atom = up ? part.range.high : part.range.low;
     if (part.kind == Index::Kind::Quotient)
       atom = extreme(*part.inner, up).floorDiv(part.value);
-    else if (!part.inner && known.contains(part.value))
+    else if (!part.inner && (known.contains(part.value) ||
+                             part.value >= LoopNest::kFirstScalar))
       atom = Index::variable(part.value, part.range.high + 1);
     bound = bound + atom * part.scale;
   }

@@ -69,7 +69,8 @@ bool mlir::luminal::haveSameSignature(RegionOp a, RegionOp b) {
   return llvm::equal(a.getBody()->getArgumentTypes(),
                      b.getBody()->getArgumentTypes()) &&
          llvm::equal(a.getYielded().getTypes(), b.getYielded().getTypes()) &&
-         a.getConstants() == b.getConstants();
+         a.getConstants() == b.getConstants() &&
+ a.getUpdates() == b.getUpdates();
 }
 
 std::set<std::string> mlir::luminal::rulesOf(RegionOp scheduled) {

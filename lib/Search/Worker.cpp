@@ -192,6 +192,7 @@ Reply Session::build(const Request &request) {
   builder.setInsertionPointToStart(function.addEntryBlock());
 
   SmallVector<Value> outputs;
+  SmallVector<Attribute> updated;
   for (const std::string &text : request.regions) {
     OwningOpRef<RegionOp> region = parseRegion(text, &context);
     if (!region || !region->isScheduled() ||
@@ -199,12 +200,24 @@ Reply Session::build(const Request &request) {
       continue;
     auto launch = LaunchOp::create(
         builder, loc, source->getYielded().getTypes(),
-        symbols.insert(region.release()).getValue(), function.getArguments());
+        symbols.insert(region.release()).getValue(),
+ function.getArguments().take_front(arguments.size()));
+    // Each candidate updates an argument of its own.
+    if (source->getUpdates()) {
+      updated.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
+          kUpdatesAttr, builder.getI64IntegerAttr(function.getNumArguments()))));
+      (void)function.insertArgument(function.getNumArguments(), arguments[0],
+                                    nullptr, loc);
+      launch->setOperand(0, function.getArguments().back());
+    }
     llvm::append_range(outputs, launch.getResults());
   }
   func::ReturnOp::create(builder, loc, outputs);
   function.setType(
-      builder.getFunctionType(arguments, ValueRange(outputs).getTypes()));
+      builder.getFunctionType(function.getArgumentTypes(),
+                              ValueRange(outputs).getTypes()));
+  if (!updated.empty())
+    function.setAllResultAttrs(updated);
   FailureOr<Executable> executable = compiler->compile(function);
   if (failed(executable))
     return fail(Kind::Rejected, lastError);
@@ -298,6 +311,9 @@ runtime::Result<runtime::Buffers> Session::prepareRun(const Request &request,
   if (request.kind != Request::Kind::Run && !results.empty())
     return inputs;
   llvm::for_each(resultTensors, poison);
+  if (source->getUpdates())
+    llvm::copy(experiments[lastInputs]->arguments[0].as<std::byte>(),
+               resultTensors[0].data());
   results.clear();
   auto poisoned = uploadAll(*device, resultTensors);
   if (!poisoned)

@@ -249,6 +249,8 @@ FailureOr<runtime::ProgramFile> Compilation::toProgramFile() {
   if (!program)
     report.arenaBytes = estimateArenaBytes(file.plan, search.target.cores);
   file.metadata["report"] = report.toJson();
+  for (auto [argument, result] : executable.states)
+    file.metadata["updates"] += std::to_string(result) + " ";
   return file;
 }
 

@@ -37,6 +37,11 @@ static FailureOr<runtime::Operand> declare(const PlannedBuffer &buffer,
   case Kind::Slice:
     return runtime::Operand{earlier[buffer.whole].space,
                             earlier[buffer.whole].index, bytes, place};
+  case Kind::State:
+    executable.states.push_back(
+        {cast<BlockArgument>(buffer.value).getArgNumber(),
+         static_cast<unsigned>(place)});
+    [[fallthrough]];
   case Kind::Result:
     return runtime::Operand{Space::Result, place, bytes};
   case Kind::Input:

@@ -168,6 +168,8 @@ LaunchPlan mlir::luminal::describeLaunchPlan(func::FuncOp function,
   }
   for (const runtime::TensorType &type : plan.results)
     results.push_back(describe(type));
+  for (auto [argument, position] : executable.states)
+    (*results[position].getAsObject())["updates"] = argument;
   for (const runtime::Constant &constant : plan.constants)
     constants.push_back(
         describe(constant, function, executable.parameters, result.constants));

@@ -3,6 +3,7 @@
 #include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/Stages.h"
+#include "Partition/Updates.h"
 #include "Subscripts.h"
 
 #include <map>
@@ -77,10 +78,13 @@ public:
     if (!function.getBody().hasOneBlock())
       return function.emitError("a function to compile must have one block");
     Block &body = function.front();
+    if (failed(verifyUpdates(function)))
+      return failure();
     for (BlockArgument argument : body.getArguments())
       if (failed(addArgument(argument,
                              function.getArgAttr(argument.getArgNumber(),
-                                                 kParameterAttr) != nullptr)))
+                                                 kParameterAttr) != nullptr,
+                             updatingResult(argument))))
         return failure();
     if (failed(noteResults(body.back())))
       return failure();
@@ -95,7 +99,10 @@ public:
     llvm::DenseSet<int64_t> constants(llvm::from_range, region.getConstants());
     for (BlockArgument argument : region.getBody()->getArguments())
       if (failed(addArgument(argument,
-                             constants.contains(argument.getArgNumber()))))
+                             constants.contains(argument.getArgNumber()),
+                             region.getUpdates() && argument == arguments[0]
+                                 ? std::optional(0U)
+                                 : std::nullopt)))
         return failure();
     if (failed(noteResults(region.getBody()->back())) ||
         failed(addKernels(region, nullptr, arguments, region.getYielded())))
@@ -117,7 +124,10 @@ private:
     return bufferOf[value] = result.buffers.size() - 1;
   }
 
-  LogicalResult addArgument(BlockArgument argument, bool isParameter) {
+  LogicalResult addArgument(BlockArgument argument, bool isParameter,
+                            std::optional<unsigned> updater) {
+    if (updater)
+      return addBuffer(Kind::State, argument, *updater);
     return addBuffer(isParameter ? Kind::Parameter : Kind::Input, argument,
                      argument.getArgNumber());
   }
@@ -195,8 +205,10 @@ private:
                       operand = result.buffers[operand].whole;
                     Kind kind = result.buffers[operand].kind;
                     return kind == Kind::Input || kind == Kind::Result ||
-                           kind == Kind::Arena;
+                           kind == Kind::State || kind == Kind::Arena;
                   });
+    if (failed(checkState(launch, isResult ? position->second : -1)))
+      return failure();
     // Launches that share weights share their packed form too.
     auto work = std::make_pair(kernel.getOperation(), launch.operands);
     if (auto known = packed.find(work); atLoad && known != packed.end())
@@ -212,6 +224,32 @@ private:
     launch.operands.push_back(*buffer);
     (atLoad ? result.loadLaunches : result.launches).push_back(launch);
     return buffer;
+  }
+
+  /// An argument is gone once the result in its place is `written`.
+  LogicalResult checkState(const PlannedLaunch &launch, int64_t written) {
+    KernelOp kernel = launch.kernel;
+    auto region = cast<RegionOp>(kernel->getParentOp());
+    for (auto [input, operand] : llvm::zip(kernel.getInputs(), launch.operands)) {
+      const PlannedBuffer &buffer = result.buffers[operand];
+      bool isUpdated =
+          region.getUpdates() && input == region.getBody()->getArgument(0);
+      if (buffer.kind == Kind::State &&
+          (writtenResults.contains(buffer.place) ||
+           (buffer.place == written && !isUpdated)))
+        return kernel.emitOpError("reads an argument after result ")
+               << buffer.place << " has taken its place";
+    }
+    writtenResults.insert(written);
+    if (!kernel.getInPlace())
+      return success();
+    auto kept = cast<BlockArgument>(kernel.getKeptLoad().second.getSource());
+    const PlannedBuffer &buffer =
+        result.buffers[launch.operands[kept.getArgNumber()]];
+    if (buffer.kind != Kind::State || buffer.place != written)
+      return kernel.emitOpError("is in place, but gives no result that ")
+             << "has " << kUpdatesAttr << " for what it keeps";
+    return success();
   }
 
   /// Places the arena's buffers in one sweep over the launches.
@@ -244,6 +282,7 @@ private:
   /// For a value inside a region, the buffer at its latest launch.
   DenseMap<Value, unsigned> bufferOf;
   DenseMap<Value, int64_t> resultPosition;
+  DenseSet<int64_t> writtenResults;
   std::map<std::pair<Operation *, SmallVector<unsigned>>, unsigned> packed;
 };
 
@@ -286,6 +325,7 @@ std::optional<int64_t> mlir::luminal::sliceOffset(Operation *op) {
   RankedTensorType whole = view.getInput().getType(), part = view.getType();
   if ((constant ? isa<SplatElementsAttr>(constant.getValue())
                 : !isa<BlockArgument>(view.getInput())) ||
+ updatingResult(view.getInput()) ||
       part.getNumElements() == 0 ||
       part.getNumElements() >= whole.getNumElements() || !view.isTotal())
     return std::nullopt;

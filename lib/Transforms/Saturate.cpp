@@ -37,7 +37,7 @@ SmallVector<RuleInfo> luminal::listRules() {
               kThrough, kNarrow,        kUnroll, kVectorize, kParallelize,
               kThreads, kReduceThreads, kPad,    kMatrix,    kGroupMatrix,
               kSwizzle, kPipeline,      kBulk,   kPrefetch,  kPersist,
-              kRestage, kAlign,         kStack,  kFetch});
+              kRestage, kAlign,         kStack,  kFetch, kUpdate});
   return all;
 }
 
@@ -117,6 +117,8 @@ void luminal::saturate(RegionOp region, const RuleSet &rules,
                        const Target &target, SaturationLimits limits) {
   if (!isSource(region))
     return;
+  if (rules.has(permit::kMatrix.name))
+    useDotProducts(region);
   SmallVector<Type, 2> factorTypes;
   if (hasFragments(target)) {
     simplifyNarrowTerms(region, rules);

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from luminal import _native
 from luminal._bytecode import check_bytecode
-from luminal._native import Array, Error
+from luminal._native import Array, Error, Resident
 from luminal._threads import share_threads
 
 StrPath = str | os.PathLike[str]
@@ -40,6 +40,26 @@ class TensorSpec(NamedTuple):
     shape: tuple[int, ...]
     dtype: str  # as NumPy names it
     name: str  # may be empty
+
+
+class Device:
+    """An open device. The programs that are compiled with it as their `device` can share the tensors that it keeps."""
+
+    def __init__(self, name: str | None = None, threads: int | None = None) -> None:
+        share_threads()
+        self.threads = threads
+        self._native = _native.open_device(_keywords({"device": name, "threads": threads}))
+
+    @property
+    def name(self) -> str:
+        return self._native.name
+
+    def keep(self, tensor: Any) -> Resident:
+        """An input or a result that stays on the device. On the CPU it shares the memory of a contiguous `tensor`."""
+        return self._native.keep(tensor)
+
+    def __repr__(self) -> str:
+        return f"<luminal.Device {self.name}>"
 
 
 class Program:
@@ -86,6 +106,7 @@ class Program:
     def run(self, inputs: Sequence[Any], results: Sequence[Any], stream: Any = None) -> None:
         """Writes into `results`, which are contiguous and overlap no other tensor of the call.
 
+        A result that updates an argument holds that argument when the call starts, and `inputs` leaves it out.
         If all tensors lie on a card, this puts the run on `stream` and does not wait for it. The default is the
         current stream of the tensors' library, or else CUDA's default stream.
         """
@@ -106,6 +127,8 @@ class Program:
         entries = (metadata or {}).items()
         if not all(isinstance(key, str) and isinstance(value, str | bytes) for key, value in entries):
             raise Error("metadata needs strings as keys, and strings or bytes as values")
+        if "updates" in (metadata or {}):
+            raise Error("the key 'updates' of the metadata is reserved")
         encoded = {key.encode(): value.encode() if isinstance(value, str) else value for key, value in entries}
         _native.save(self._native, _encode_path(path), encoded)
 
@@ -144,7 +167,12 @@ def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: d
         raise Error(f"parameters needs a mapping of tensors or a path, not a {type(parameters).__name__}")
     check_bytecode(path, text)
     share_threads()
-    native, remarks, explanation = _native.compile(path, text, dict(parameters or {}), _keywords(options))
+    opened = None
+    if isinstance(device := options.get("device"), Device):
+        if options.get("threads") not in (None, device.threads):
+            raise Error("`threads` belongs to the `Device`, so give it there")
+        options, opened = {**options, "device": device.name, "threads": device.threads}, device._native
+    native, remarks, explanation = _native.compile(path, text, dict(parameters or {}), _keywords(options), opened)
     for remark in remarks:
         warnings.warn(_decode(remark), RuntimeWarning, stacklevel=3)
     if explanation:

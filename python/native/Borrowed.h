@@ -20,6 +20,8 @@ struct Borrowed {
   std::optional<int32_t> card;
   /// Keeps the elements alive.
   nb::object owner;
+  /// If they are on the program's device already.
+  std::shared_ptr<runtime::Buffer> buffer = nullptr;
 
   uint64_t address() const { return reinterpret_cast<uint64_t>(tensor.data()); }
 };

@@ -6,6 +6,7 @@
 #include "Luminal/Session/Compilation.h"
 #include "Luminal/Session/Values.h"
 #include "Luminal/Target/Placement.h"
+#include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Program.h"
 #include "Session.h"
@@ -25,7 +26,7 @@ using runtime::Tensor;
 class Job {
 public:
   void open(const std::string &path, std::optional<std::string> text,
-            const nb::list &keywords, const nb::dict &given) {
+            const nb::list &keywords, const nb::dict &given, const Place *opened) {
     MessageLog log;
     options = toOptions(keywords);
     options.file = path;
@@ -34,7 +35,7 @@ public:
       WithoutGil released;
       addPlugins(options);
       std::shared_lock reading = lockRegistries();
-      choosePlace();
+      choosePlace(opened);
       if (!options.parameters.empty())
         named = orThrow(runtime::readSafetensors(options.parameters));
     }
@@ -64,7 +65,7 @@ public:
 
 private:
   /// A target that is named without a device need not be present.
-  void choosePlace() {
+  void choosePlace(const Place *opened) {
     if (!options.target.empty() && options.device.empty() &&
         !options.benchmark) {
       mlir::luminal::SearchOptions search =
@@ -79,7 +80,10 @@ private:
     if (!steps) {
       steps = std::make_unique<Compilation>(
           options, require(configureSearch(options, /*runs=*/true)));
-      require(steps->openDevice());
+      if (opened)
+        steps->device = opened->device;
+      else
+        require(steps->openDevice());
       place = {options.usesReference() ? options.device : steps->search.device,
                steps->device};
     }
@@ -105,6 +109,8 @@ private:
       } else if (function.getArgAttr(i, mlir::luminal::kParameterAttr)) {
         throw Failure("`parameters` has no tensor for " +
                       describeArgument(function, i));
+      } else if (auto result = mlir::luminal::updatingResult(function.getArgument(i))) {
+        file.metadata["updates"] += std::to_string(*result) + " ";
       } else {
         file.inputNames.push_back(name);
         file.plan.inputs.push_back(mlir::luminal::toRuntimeType(type));
@@ -195,11 +201,11 @@ Program Job::toProgram(const std::shared_ptr<Job> &job) {
 }
 
 nb::tuple compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
-                  const nb::dict &parameters, const nb::list &keywords) {
+                  const nb::dict &parameters, const nb::list &keywords, const Place *opened) {
   auto job = std::make_shared<Job>();
   job->open(toString(path),
             text ? std::optional(toString(*text)) : std::nullopt, keywords,
-            parameters);
+            parameters, opened);
   runOnCompilerThread([&] { job->compile(); }, job->interrupt);
   nb::list warnings;
   for (const std::string &warning : job->warnings)
@@ -212,7 +218,7 @@ nb::tuple compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
 
 void bindCompile(nb::module_ &module) {
   module.def("compile", compile, "path"_a, "text"_a.none(), "parameters"_a,
-             "options"_a);
+             "options"_a, "device"_a.none() = nb::none());
 }
 
 } // namespace luminal::python

@@ -7,6 +7,7 @@
 #include "Luminal/Runtime/Driver.h"
 #include "Luminal/Session/Arguments.h"
 #include "Luminal/Session/Errors.h"
+#include "Luminal/Transforms/BufferPlan.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace luminal::python {
@@ -14,7 +15,7 @@ namespace luminal::python {
 /// Its buffers are the CPU's. The function must outlive it.
 class Interpreter : public runtime::Program {
 public:
-  /// The inputs of a run fill the gaps in `arguments`.
+  /// The inputs and the state of a run fill the gaps in `arguments`.
   Interpreter(mlir::func::FuncOp function,
               mlir::luminal::session::Arguments arguments)
       : function(function), arguments(std::move(arguments)) {}
@@ -24,8 +25,16 @@ public:
                       std::span<double> /*seconds*/) override {
     std::vector<runtime::Tensor> values;
     auto input = inputs.begin();
-    for (const std::optional<runtime::Tensor> &argument : arguments)
-      values.push_back(argument ? *argument : *(*input++)->download());
+    for (auto [argument, value] : llvm::zip(function.getArguments(), arguments)) {
+      std::optional<unsigned> result = mlir::luminal::updatingResult(argument);
+      runtime::Result<runtime::Tensor> given =
+          value    ? *value
+          : result ? results[*result]->download()->clone()
+                   : (*input++)->download();
+      if (!given)
+        return given.error();
+      values.push_back(*given);
+    }
     mlir::luminal::session::MessageLog log;
     auto computed = mlir::luminal::runReference(function, values);
     if (failed(computed))

@@ -7,6 +7,7 @@
 #include "Luminal/Runtime/OpenMP.h"
 #include "Luminal/Transforms/Rules.h"
 #include "Program.h"
+#include "Resident.h"
 #include "Text.h"
 #include "Watcher.h"
 #include "WithoutGil.h"
@@ -87,6 +88,7 @@ NB_MODULE(_native, module) {
   });
   bindArray(module);
   bindProgram(module);
+  bindResident(module);
   bindCompile(module);
   bindFiles(module);
   bindWatcher(module);

@@ -2,11 +2,13 @@
 
 #include "Elements.h"
 #include "Luminal/Runtime/CudaMemory.h"
+#include "Resident.h"
 #include "Text.h"
 #include "WithoutGil.h"
 
 #include <algorithm>
 #include <cstring>
+#include <sstream>
 
 #include <nanobind/stl/string.h>
 
@@ -41,31 +43,35 @@ void copyOut(const runtime::Buffer &buffer, const Tensor &to) {
 /// With `shares`, the device works on the host's memory.
 void runOnHostTensors(runtime::Device &device, runtime::Program &program,
                       bool shares, std::span<const Borrowed> inputs,
-                      std::span<const Borrowed> results) {
+                      std::span<const Borrowed> results,
+                      const std::vector<bool> &updated) {
   Buffers read, written;
   read.reserve(inputs.size());
   written.reserve(results.size());
   for (const Borrowed &input : inputs)
-    read.push_back(orThrow(device.upload(input.tensor)));
+    read.push_back(input.buffer ? input.buffer : orThrow(device.upload(input.tensor)));
   for (const Borrowed &result : results)
-    written.push_back(orThrow(shares ? device.upload(result.tensor)
+    written.push_back(result.buffer ? result.buffer
+                                    : orThrow(shares || updated[written.size()]
+                                                  ? device.upload(result.tensor)
                                      : device.allocate(result.tensor.type())));
   orThrow(program.run(read, written));
   for (size_t i = 0; !shares && i < results.size(); ++i)
-    copyOut(*written[i], results[i].tensor);
+    if (!results[i].buffer)
+      copyOut(*written[i], results[i].tensor);
 }
 
 /// Waits for the stream only if it is told to, or if a tensor is on the host.
 void runOnStream(runtime::Device &device, runtime::CudaProgram &program,
                  Stream stream, bool waits, std::span<const Borrowed> inputs,
-                 std::span<const Borrowed> results) {
+                 std::span<const Borrowed> results, const std::vector<bool> &updated) {
   Buffers staged;
   auto addressesOf = [&](std::span<const Borrowed> tensors, bool uploads) {
     std::vector<uint64_t> addresses;
     for (const Borrowed &borrowed : tensors) {
       if (!borrowed.card)
         staged.push_back(
-            orThrow(uploads ? device.upload(borrowed.tensor)
+            orThrow(uploads || updated[addresses.size()] ? device.upload(borrowed.tensor)
                             : device.allocate(borrowed.tensor.type())));
       addresses.push_back(borrowed.card
                               ? borrowed.address()
@@ -141,6 +147,13 @@ Program::Program(Place place, runtime::ProgramFile file,
       loader(std::move(loader)) {
   for (const TensorType &type : this->file.plan.results)
     recyclers.push_back(std::make_shared<Recycler>(type));
+  updated.resize(recyclers.size());
+  if (auto found = this->file.metadata.find("updates");
+      found != this->file.metadata.end()) {
+    std::istringstream positions(found->second);
+    for (size_t position = 0; positions >> position && position < updated.size();)
+      updated[position] = true;
+  }
 }
 
 Stream Program::chooseStream(const nb::tuple &inputs,
@@ -148,7 +161,9 @@ Stream Program::chooseStream(const nb::tuple &inputs,
   if (place.card)
     for (const nb::tuple *objects : {&inputs, &results})
       for (nb::handle object : *objects)
-        if (std::optional<Stream> stream = currentStreamOf(object))
+        if (std::optional<Stream> stream = nb::isinstance<Resident>(object)
+                                               ? std::nullopt
+                                               : currentStreamOf(object))
           return *stream;
   return nullptr;
 }
@@ -177,7 +192,9 @@ Program::Operands Program::borrowAll(const nb::tuple &objects, Use use,
   Operands operands;
   operands.reserve(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
-    Result<Borrowed> borrowed = borrow(objects[i], use, stream);
+    Result<Borrowed> borrowed = nb::isinstance<Resident>(objects[i])
+                                    ? nb::cast<const Resident &>(objects[i]).lend(place)
+                                    : borrow(objects[i], use, stream);
     if (Status status = borrowed ? place.check(*borrowed) : borrowed.error();
         !status)
       throw Failure(name(i) + status.error().message);
@@ -196,11 +213,10 @@ void Program::execute(const Operands &inputs, const Operands &results,
   if (place.card)
     runOnStream(*place.device,
                 static_cast<runtime::CudaProgram &>(*held->program), stream,
-                waits, inputs, results);
+                waits, inputs, results, updated);
   else
     runOnHostTensors(*place.device, *held->program,
-                     place.name == "cpu" || place.name == "reference", inputs,
-                     results);
+                     place.sharesMemory(), inputs, results, updated);
 }
 
 void Program::run(nb::handle inputs, nb::handle results,
@@ -217,6 +233,9 @@ void Program::run(nb::handle inputs, nb::handle results,
 }
 
 std::vector<Array> Program::call(nb::handle inputs) const {
+  if (std::ranges::count(updated, true))
+    throw Failure("the program updates state, so call `run` and give the state "
+                  "among its results");
   nb::tuple objects = toTuple(inputs, "inputs");
   Stream stream = chooseStream(objects, nb::tuple());
   Operands read = borrowAll(objects, Use::Read, stream), written;

@@ -22,6 +22,9 @@ struct Place {
   /// Fails unless a program here can use the tensor.
   runtime::Status check(const Borrowed &tensor) const;
 
+  /// Whether the device works on the host's memory.
+  bool sharesMemory() const { return name == "cpu" || name == "reference"; }
+
   std::string name;
   /// Null for a program that can only be saved, and `absence` then says why.
   std::shared_ptr<runtime::Device> device;
@@ -56,6 +59,8 @@ public:
   runtime::ProgramFile file;
   std::vector<std::string> parameterNames;
   std::shared_ptr<const State> state;
+  /// Whether each result is state, which a run reads before it writes it.
+  std::vector<bool> updated;
 
 private:
   using Operands = std::vector<Borrowed>;

@@ -158,6 +158,14 @@ private:
       return failure();
     inputs = std::move(*uploaded);
     outputs = std::move(*allocated);
+    for (auto [argument, result] : executable.states) {
+      // The argument may be a read-only mapping of the user's file.
+      FailureOr<Tensor> copy = orFail(arguments[argument].clone());
+      auto state = succeeded(copy) ? orFail(device->upload(*copy)) : failure();
+      if (failed(state))
+        return failure();
+      outputs[result] = std::move(*state);
+    }
     return success();
   }
 

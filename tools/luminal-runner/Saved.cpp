@@ -103,6 +103,9 @@ LogicalResult runSaved(const Options &options) {
     return failure();
   if (options.onlySaves())
     return writeReport();
+  if (loaded->file.metadata.contains("updates"))
+    return fail("'" + options.file +
+                "' updates state, which only Python and C callers can give it");
 
   FailureOr<runtime::Buffers> inputs =
       orFail(uploadAll(device, signature.takeArguments()));

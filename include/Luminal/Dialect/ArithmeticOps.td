@@ -100,6 +100,7 @@ def Luminal_CallOp : Luminal_PointwiseOp<"call"> {
     | `rsqrt(a)` | float | `1 / sqrt(a)` |
     | `cos(a)`, `tan(a)`, `tanh(a)`, `erf(a)`, `erfc(a)`, `atan2(y, x)` | float | as in C |
     | `bitcast(a)` | float, integer | the same bits as the result's type |
+    | `dot(a, b)` | each `i32` or `ui32`; gives `i32` | the sum of the four products of their bytes, which are signed in an `i32` |
 
     - (C1) The number of operands and their elements are as in the table.
     - (C2) Unless the table says otherwise, the operands and the result have one

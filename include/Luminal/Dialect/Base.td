@@ -67,7 +67,7 @@ def Luminal_Function : Luminal_Enum<"Function", "a scalar library function", [
     "Equal", "Less_Equal", "Not", "And", "Or", "Xor", "Shift_Left",
     "Shift_Right", "Floor", "Ceil", "Trunc", "Round", "Round_Even", "Copy_Sign",
     "Exp", "Expm1", "Log", "Log1p", "Pow", "Rsqrt", "Cos", "Tan", "Tanh", "Erf",
-    "Erfc", "Atan2", "Bitcast"]>;
+    "Erfc", "Atan2", "Bitcast", "Dot"]>;
 
 def Luminal_TermType : TypeDef<Luminal_Dialect, "Term"> {
   let mnemonic = "term";
@@ -110,7 +110,13 @@ def Luminal_AxesAttr : AttrDef<Luminal_Dialect, "Axes"> {
   let description = [{
     `(i = 1020 by [1, 6], j = 64)`. Axis `i` is `(i.0 * 1 + i.1) * 6 + i.2`.
     Sizes default to 1, which leaves the whole axis to its first digit.
-    `i = ? <= 512` is an extent known only at run time, with its bound.
+
+    `i = ? <= 512 from 2` has a size that is known only at run time. It is the
+    one `i32` in argument 2, by default 0, of the region or the kernel, and
+    counts as the nearest number from 0 to the bound. A reduction along the axis
+    stops at the size. A term is unspecified from there on, except at the first
+    point. Tensors keep the room for the bound. In a kernel, a digit that is not
+    serial may run beyond the size, so its summand must be masked.
   }];
   let parameters = (ins ArrayRefParameter<"::mlir::luminal::Axis">:$axes);
   let hasCustomAssemblyFormat = 1;

@@ -87,6 +87,8 @@ struct Axis {
   int64_t extent = 1;
   std::array<int64_t, kDigits - 1> sizes = {1, 1};
   bool dynamic = false;
+  /// If dynamic, the argument of the region or the kernel that holds its size.
+  unsigned sizeArgument = 0;
 
   bool operator==(const Axis &) const = default;
   /// How far one step of this digit moves along the axis.
@@ -105,7 +107,7 @@ struct Axis {
 
 inline llvm::hash_code hash_value(const Axis &a) {
   return llvm::hash_combine(a.extent, llvm::hash_combine_range(a.sizes),
-                            a.dynamic);
+                            a.dynamic, a.sizeArgument);
 }
 
 class DigitSet {

@@ -43,6 +43,11 @@ Type reducedType(Type term, TileAttr over);
 /// A tensor type for elements, and a term type for a scalar.
 Type constantType(TypedAttr value);
 
+/// Whether `type` is a tensor of one `i32`, which can bound a loop.
+bool isSizeTensor(Type type);
+/// The argument of that type which `term` loads, or null.
+BlockArgument loadedSize(Value term);
+
 /// The digits that a term varies along.
 inline DigitSet digitsOf(Value term) {
   return cast<TermType>(term.getType()).getDigits();

@@ -7,13 +7,15 @@ def Luminal_RegionOp : Luminal_Op<"region",
     After `luminal-partition` the body holds terms and their stores. After
     `luminal-saturate` the terms are an e-graph. After extraction the body holds
     only kernels. `constants` lists the arguments that never change between runs.
+    A region that `updates` has one result, which lies in the memory of its first
+    argument. It reads that argument only at the element that it writes.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Luminal_AxesAttr:$axes,
-                       DenseI64ArrayAttr:$constants);
+                       DenseI64ArrayAttr:$constants, UnitAttr:$updates);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = [{
-    $sym_name `axes` `` $axes `constants` $constants attr-dict-with-keyword
-    $bodyRegion
+    $sym_name `axes` `` $axes `constants` $constants (`updates` $updates^)?
+    attr-dict-with-keyword $bodyRegion
   }];
   let extraClassDeclaration = [{
     ValueRange getYielded();
@@ -49,6 +51,8 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
     a loop skips the steps at which a test of indices masks all that it adds up;
     a repair and a `luminal.previous` then see only the steps that run.
     With `prefetched`, a CPU asks for memory before its loops get there.
+    With `in_place`, it stores a `select` whose last operand loads the very
+    element that it writes, and skips the steps that would change nothing.
     `rules` names the rules that it needed, `derivation` says what they did, and
     `sources` names the frontend's ops that it computes.
 
@@ -75,7 +79,7 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
                        OptionalAttr<DenseI64ArrayAttr>:$runs,
                        OptionalAttr<DenseI64ArrayAttr>:$spans,
                        UnitAttr:$group_matrix, UnitAttr:$prefetched,
-                       UnitAttr:$persistent);
+                       UnitAttr:$persistent, UnitAttr:$in_place);
   let builders = [
     OpBuilder<(ins "::mlir::Type":$result, "::mlir::ValueRange":$inputs,
         "AxesAttr":$axes, CArg<"bool", "false">:$at_load,
@@ -100,11 +104,15 @@ def Luminal_KernelOp : Luminal_Op<"kernel",
     (`threads` $threads^)? (`lanes` $lanes^)? (`runs` $runs^)? (`spans` $spans^)?
     (`group_matrix` $group_matrix^)? (`prefetched` $prefetched^)?
     (`persistent` $persistent^)?
-    (`shared_loops` $shared_loops^)? (`narrowed` $narrowed^)? attr-dict
+    (`shared_loops` $shared_loops^)? (`narrowed` $narrowed^)?
+    (`in_place` $in_place^)? attr-dict
     `:` functional-type($inputs, $result) $bodyRegion
   }];
   let extraClassDeclaration = [{
     StoreOp getStore();
+    /// If it stores a `select` between new values and the load of the same
+    /// element of an input, that `select` and that load. Else null.
+    std::pair<Operation *, LoadOp> getKeptLoad();
     std::optional<Workgroup> getWorkgroup();
     void setWorkgroup(const Workgroup &workgroup);
   }];

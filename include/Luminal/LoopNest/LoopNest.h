@@ -77,6 +77,16 @@ struct StepRange {
   Bound begin, end;
 };
 
+/// The one `i32` of a kernel's input, or the nearest from `least` to `most`.
+struct RunTimeScalar {
+  unsigned input = 0;
+  int64_t least = 0, most = 0;
+  /// Whether it is the size of an axis, and so is modelled at its most.
+  bool isSize = false;
+
+  bool operator==(const RunTimeScalar &) const = default;
+};
+
 /// The loop of a digit that takes more than one step, or the kernel itself.
 struct Loop {
   /// Its variable in an `Index`.
@@ -89,7 +99,7 @@ struct Loop {
   TileDigit digit;
   /// The most steps that it takes, and how far each moves along the axis.
   int64_t steps = 1, stride = 1;
-  /// If it is narrowed, the only steps that run.
+  /// If it is narrowed or its axis dynamic, the only steps that need to run.
   std::optional<StepRange> live;
   /// In an order that respects their dependences.
   SmallVector<Item> body;
@@ -107,6 +117,8 @@ struct Loop {
   int64_t below = 1;
   /// Whether it runs beyond the extent too, in order to write zeros.
   bool isWhole = false;
+  /// Whether a reduction walks it.
+  bool reduces = false;
   /// The items of its body before which all threads wait for each other.
   SmallVector<Item, 0> barriers;
 
@@ -192,7 +204,16 @@ public:
   /// The loops that are dealt to cores, outermost first.
   SmallVector<const Loop *> coreLoops() const;
 
+  /// Variables from this number on stand for the `scalars`.
+  static constexpr unsigned kFirstScalar = 1U << 21;
+  /// The variable of `scalar`, which is added if it is new.
+  Index variableOf(const RunTimeScalar &scalar);
+  /// The scalar that variable `number` stands for, or null.
+  const RunTimeScalar *scalarAt(int64_t number) const;
+
   ArrayRef<Axis> axes;
+  /// What the `live` steps of loops depend on, besides outer loops.
+  SmallVector<RunTimeScalar, 2> scalars;
   /// Parents come before their children, and operands before their users.
   std::deque<Loop> loops;
   std::deque<Statement> statements;
@@ -210,6 +231,8 @@ public:
   /// them together.
   bool hasFragments = false, groupMatrix = false;
   bool prefetched = false, persistent = false, stagedStore = false;
+  /// Whether the result's memory holds what the store's `select` keeps.
+  bool inPlace = false;
   /// The subgroups beside `threads`, of which one starts the bulk copies.
   int64_t producers = 0;
 

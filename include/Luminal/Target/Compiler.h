@@ -33,6 +33,11 @@ struct Executable {
   /// The positions of the arguments that are the plan's inputs, and of those
   /// that are its parameters.
   std::vector<unsigned> inputs, parameters;
+  /// An argument that is no input: each run finds it in a result's buffer.
+  struct State {
+    unsigned argument, result;
+  };
+  std::vector<State> states;
 };
 
 /// Compiles each structurally distinct kernel once in its lifetime, on the

@@ -15,6 +15,8 @@ struct PlannedBuffer {
     /// An argument that is given once, at load.
     Parameter,
     Result,
+    /// An argument that lies where the result at `place` will.
+    State,
     /// The value of a `luminal.constant`.
     Constant,
     /// The result of a kernel that runs at load.
@@ -49,6 +51,10 @@ struct BufferPlan {
   SmallVector<Type> resultTypes;
   int64_t arenaBytes = 0;
 };
+
+/// The position of the result that takes the place of `value`, if that is such
+/// an argument of a function.
+std::optional<unsigned> updatingResult(Value value);
 
 /// If `op` views a smaller run of consecutive elements of an argument or a
 /// constant, the first one's position. A launch reads such a slice in place.

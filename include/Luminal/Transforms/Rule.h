@@ -108,6 +108,9 @@ constexpr RuleInfo kThrough{
 constexpr RuleInfo kNarrow{"narrow-loops",
                            "A loop skips the steps at which a test of indices "
                            "masks all that it adds."};
+constexpr RuleInfo kUpdate{"update-in-place",
+                           "A result that takes the place of an argument is "
+                           "written only where it may differ."};
 constexpr RuleInfo kUnroll{
     "unroll", "The last digit of an axis is spread over registers."};
 constexpr RuleInfo kVectorize{

@@ -14,6 +14,11 @@ struct Target;
 
 /// Marks a function argument that never changes between runs.
 constexpr StringLiteral kParameterAttr = "luminal.parameter";
+/// On a function's result: the position of the argument whose memory it takes.
+constexpr StringLiteral kUpdatesAttr = "luminal.updates";
+/// On a function's result: for each dimension, the position of the argument
+/// whose size says how much of it is needed, or -1.
+constexpr StringLiteral kLiveAttr = "luminal.live";
 
 /// The limits on a region's ops and reductions are given in percent of the
 /// usual.

@@ -36,6 +36,8 @@ Index Positions::at(const Index &index) const {
   return index.substitute([&](const Index::Part &part) -> Index {
     if (part.value >= Index::kFirstSymbol)
       return Index::symbol(part.value - Index::kFirstSymbol);
+    if (nest.scalarAt(part.value))
+      return Index::variable(part.value, part.range.high + 1);
     if (part.value >= Loop::kFirstSlot)
       return states[part.value - Loop::kFirstSlot].slot;
     return states[part.value].step;

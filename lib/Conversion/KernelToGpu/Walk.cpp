@@ -214,7 +214,19 @@ void GpuWalk::emitLoop(const Loop &loop) {
   if (loop.parent->parent)
     step = arith::RemUIOp::create(b, step, positions.constant(loop.steps));
   positions[loop] = {positions.define(loop.number, step, loop.steps)};
-  emitBody(loop);
+  // The counts of bulk copies could not leave a branch.
+  if (!loop.live || !bulk.rings.empty())
+    return emitBody(loop);
+  auto isBefore = [&](const Bound &bound, arith::CmpIPredicate predicate) {
+    return arith::CmpIOp::create(b, predicate, step, evaluate(bound, loop.steps));
+  };
+  Value isReached = isBefore(loop.live->begin, arith::CmpIPredicate::sge);
+  auto branch = scf::IfOp::create(
+      b, positions.both(isReached,
+                        isBefore(loop.live->end, arith::CmpIPredicate::slt)));
+  b.setInsertionPointToStart(branch.thenBlock());
+  inScope(branch, [&] { emitBody(loop); });
+  b.setInsertionPointAfter(branch);
 }
 
 int64_t mlir::luminal::countGroups(const LoopNest &nest) {
@@ -251,7 +263,8 @@ void GpuWalk::emitGroups(ArrayRef<int64_t> grid) {
   // Where a mask ends a loop early, the last workgroups have the most to do.
   bool isReversed =
       nest.hasFragments && llvm::any_of(nest.loops, [](const Loop &loop) {
-        return loop.live && loop.live->begin == Bound{0};
+        return loop.is(Mapping::Serial) && loop.live &&
+               loop.live->begin == Bound{0};
       });
   auto emitGroup = [&](Value number) {
     group =
@@ -269,6 +282,13 @@ void GpuWalk::emitGroups(ArrayRef<int64_t> grid) {
       positions.define(Threads::kSubgroup,
                        narrow(gpu::SubgroupIdOp::create(b, IntegerAttr())),
                        threads.subgroups());
+    for (auto [i, scalar] : llvm::enumerate(nest.scalars)) {
+      Value value =
+          state.memory.load(state.function.getArgument(scalar.input), 0, 1);
+      value = arith::MaxSIOp::create(b, value, positions.constant(scalar.least));
+      value = arith::MinSIOp::create(b, value, positions.constant(scalar.most));
+      positions.define(LoopNest::kFirstScalar + i, value, scalar.most + 1);
+    }
     if (groups > launched)
       emitFor(nest.root(), first ? first : positions.constant(0),
               positions.constant(groups), launched, emitGroup);

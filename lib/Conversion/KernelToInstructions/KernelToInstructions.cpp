@@ -23,6 +23,12 @@ public:
     for (BlockArgument input : kernel.getBody()->getArguments())
       b.operand(input.getArgNumber(), elementType(input));
     result = b.operand(kernel.getNumOperands(), elementType(kernel));
+    for (const RunTimeScalar &scalar : nest.scalars) {
+      Id given = b.load(b.operand(scalar.input, types.getI32Type()), b.index(0));
+      Id value = b.convert(given, types.getI64Type());
+      scalars.push_back(b.least(b.greatest(value, b.index(scalar.least)),
+                                b.index(scalar.most)));
+    }
     emitBody(nest.root());
     return b.take();
   }
@@ -51,6 +57,7 @@ private:
   Builder types;
   Id result = 0;
   std::vector<LoopState> states;
+  SmallVector<Id, 2> scalars;
   DenseMap<const Buffer *, Id> tiles;
   DenseMap<const Statement *, Id> values;
 };
@@ -69,7 +76,9 @@ Id Emitter::evaluate(const Index &index, ArrayRef<Id> symbols) {
   Id sum = b.index(index.constant());
   for (const Index::Part &part : index.parts()) {
     Id value = 0;
-    if (part.kind == Index::Kind::Variable) {
+    if (part.kind == Index::Kind::Variable && nest.scalarAt(part.value)) {
+      value = scalars[part.value - LoopNest::kFirstScalar];
+    } else if (part.kind == Index::Kind::Variable) {
       value = part.value < Index::kFirstSymbol
                   ? states[part.value].step
                   : symbols[part.value - Index::kFirstSymbol];

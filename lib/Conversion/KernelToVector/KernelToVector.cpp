@@ -6,10 +6,12 @@
 #include "Luminal/Conversion/KernelToVector.h"
 
 #include "../Accumulators.h"
+#include "DotProducts.h"
 #include "Luminal/Conversion/ScalarEmitter.h"
 #include "Luminal/LoopNest/LoopNest.h"
 #include "Luminal/LoopNest/Prefetches.h"
 #include "VectorAccess.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -26,12 +28,12 @@ constexpr int64_t kMostStatements = 200'000;
 
 class Emitter {
 public:
-  Emitter(const LoopNest &nest, func::FuncOp function, int64_t lanes)
+  Emitter(const LoopNest &nest, func::FuncOp function, const Target &target)
       : nest(nest), function(function),
         b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(),
                                              &function.front())),
-        scalars(b, function.getLoc()), lanes(lanes), states(nest.loops.size()),
-        access(b, states, lanes) {
+        scalars(b, function.getLoc()), lanes(target.lanes()), states(nest.loops.size()),
+        access(b, states, lanes), dots(nest, target) {
     if (nest.prefetched)
       fetches = findPrefetches(nest);
   }
@@ -59,7 +61,10 @@ private:
   Value stepOf(const Loop &loop);
   Instance instanceOf(const Statement &statement) const;
   Place placeOf(const Statement &statement, ArrayRef<Value> symbols = {}) const;
+  SmallVector<Value, 3> operandsOf(const Statement &statement) const;
   Value emit(const Statement &statement);
+  /// `sums` plus `call`, or null unless that is a `dot` with instructions.
+  Value addDot(const Statement &call, Value sums);
   Value read(const Statement &statement);
   void write(const Statement &statement, Value value);
   void clear(const Statement &statement);
@@ -75,6 +80,7 @@ private:
   int64_t lanes;
   std::vector<LoopState> states;
   VectorAccess access;
+  Dots dots;
   std::vector<Prefetch> fetches;
   DenseMap<const Buffer *, Value> memories;
   /// For each narrowed loop, the first step that runs.
@@ -174,7 +180,11 @@ void Emitter::accumulate(const Statement &statement,
   if (isa<VectorType>(before.getType()))
     for (Value &operand : operands)
       operand = access.spread(operand);
-  Value after = stepAccumulator(b, scalars, statement, before, operands);
+  Value after = addsUp(statement.op) && statement.kind == Kind::Accumulate
+                    ? addDot(*statement.operands.front(), before)
+                    : Value();
+  if (!after)
+    after = stepAccumulator(b, scalars, statement, before, operands);
   // Dead lanes of a reduced digit must not reach the total.
   if (std::optional<unsigned> loop = placeOf(statement).lanesLoop)
     if (states[*loop].span < lanes &&
@@ -242,7 +252,17 @@ Value Emitter::combine(const Statement &statement) {
   return vector::ExtractOp::create(b, total, 0);
 }
 
-Value Emitter::emit(const Statement &statement) {
+Value Emitter::addDot(const Statement &call, Value sums) {
+  DotForm form = dots.forms.lookup_or(&call, DotForm::Bytes);
+  if (form == DotForm::Bytes)
+    return {};
+  SmallVector<Value, 3> words = operandsOf(call);
+  for (Value &word : words)
+    word = access.spread(word);
+  return addDots(b, form, call.op, words, sums);
+}
+
+SmallVector<Value, 3> Emitter::operandsOf(const Statement &statement) const {
   SmallVector<Value, 3> operands;
   for (const Statement *operand : statement.operands) {
     Instance instance = instanceOf(*operand);
@@ -251,6 +271,11 @@ Value Emitter::emit(const Statement &statement) {
     });
     operands.push_back(block->at(instance));
   }
+  return operands;
+}
+
+Value Emitter::emit(const Statement &statement) {
+  SmallVector<Value, 3> operands = operandsOf(statement);
   Operation *op = statement.op;
   Type element = elementType(op->getResult(0));
   switch (statement.kind) {
@@ -261,6 +286,10 @@ Value Emitter::emit(const Statement &statement) {
       return stretch(statement);
     if (isa<IndexOp>(op))
       return access.position(placeOf(statement), computeType(element));
+    // A sum takes the words themselves, and then leaves this value unused.
+    if (dots.forms.lookup_or(&statement, DotForm::Bytes) != DotForm::Bytes)
+      return addDot(statement,
+                    access.spread(scalars.constant(b.getI32IntegerAttr(0))));
     if (placeOf(statement).lanesLoop)
       for (Value &operand : operands)
         operand = access.spread(operand);
@@ -274,6 +303,13 @@ Value Emitter::emit(const Statement &statement) {
                  placeOf(statement));
     return {};
   case Kind::Read:
+    if (dots.halved.contains(statement.buffer)) {
+      Value sums = read(statement);
+      Value joined = joinHalves(b, access.spread(sums));
+      return isa<VectorType>(sums.getType())
+                 ? joined
+                 : vector::ExtractOp::create(b, joined, 0);
+    }
     return roundRead(b, scalars, statement, read(statement));
   case Kind::Write:
     write(statement, operands[0]);
@@ -346,6 +382,11 @@ void Emitter::emitCores(const Loop &loop, int64_t whole, int64_t tail,
   Value each = access.index(tasksInside(nest, loop));
   Value first = arith::DivUIOp::create(b, tasks.begin, each);
   Value last = arith::CeilDivUIOp::create(b, tasks.end, each);
+  if (loop.live) {
+    first = arith::MaxSIOp::create(b, first, evaluate(loop.live->begin));
+    last = arith::MaxSIOp::create(
+        b, first, arith::MinSIOp::create(b, last, evaluate(loop.live->end)));
+  }
   auto within = [&](Value step) {
     Value skipped = arith::MulIOp::create(b, step, each);
     Value begin = arith::SubIOp::create(b, tasks.begin, skipped);
@@ -447,6 +488,14 @@ void Emitter::emitLoop(const Loop &loop, Tasks tasks) {
 }
 
 LogicalResult Emitter::run() {
+  for (const RunTimeScalar &scalar : nest.scalars) {
+    Value given = memref::LoadOp::create(b, function.getArgument(scalar.input),
+                                         access.index(0));
+    Value value = arith::IndexCastOp::create(b, b.getIndexType(), given);
+    value = arith::MaxSIOp::create(b, value, access.index(scalar.least));
+    access.defineScalar(
+        arith::MinSIOp::create(b, value, access.index(scalar.most)));
+  }
   auto bounds = function.getArguments().take_back(2);
   emitBlock(nest.root(), {}, {bounds[0], bounds[1]});
   func::ReturnOp::create(b);
@@ -473,7 +522,7 @@ FailureOr<CpuKernel> luminal::lowerKernelToVector(OpBuilder &builder,
   if (failed(nest.build(kernel, target.lanes())))
     return nest.culprit->emitOpError(nest.problem);
   builder.getContext()
-      ->loadDialect<arith::ArithDialect, func::FuncDialect, math::MathDialect,
+      ->loadDialect<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
                     memref::MemRefDialect, scf::SCFDialect,
                     vector::VectorDialect>();
 
@@ -490,7 +539,7 @@ FailureOr<CpuKernel> luminal::lowerKernelToVector(OpBuilder &builder,
                                        builder.getFunctionType(types, {}));
   function.addEntryBlock();
 
-  Emitter emitter(nest, function, target.lanes());
+  Emitter emitter(nest, function, target);
   if (failed(emitter.run())) {
     function.erase();
     return kernel.emitOpError("unrolls to more than ")

@@ -1,5 +1,6 @@
 #include "VectorAccess.h"
 
+#include "Luminal/LoopNest/LoopNest.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -50,10 +51,12 @@ Value VectorAccess::laneNumbers(Type element, int64_t scale) {
 }
 
 Value VectorAccess::evaluate(const Index::Part &part, ArrayRef<Value> symbols) {
+  if (!part.inner && part.value >= Index::kFirstSymbol)
+    return symbols[part.value - Index::kFirstSymbol];
   if (!part.inner)
-    return part.value < Index::kFirstSymbol
+    return part.value < LoopNest::kFirstScalar
                ? loops[part.value].variable
-               : symbols[part.value - Index::kFirstSymbol];
+               : scalars[part.value - LoopNest::kFirstScalar];
   // Shifted by whole divisors until it cannot be negative, the dividend needs
   // only the cheaper unsigned division.
   int64_t shift = std::max<int64_t>(
@@ -95,7 +98,7 @@ void VectorAccess::leave() {
 
 Index VectorAccess::knownAddress(const Place &place, int64_t lane) const {
   return place.address.substitute([&](const Index::Part &part) {
-    if (part.value >= Index::kFirstSymbol || loops[part.value].variable)
+    if (part.value >= LoopNest::kFirstScalar || loops[part.value].variable)
       return Index::variable(part.value, part.range.high + 1);
     return Index(loops[part.value].step +
                  (place.lanesLoop == part.value ? lane : 0));

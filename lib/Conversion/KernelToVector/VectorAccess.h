@@ -46,6 +46,9 @@ public:
   /// The address itself, as integers of type `element`.
   Value position(const Place &place, Type element);
 
+  /// Gives the next of the nest's run-time scalars its value, an `index`.
+  void defineScalar(Value value) { scalars.push_back(value); }
+
   Value index(int64_t value);
   /// `value` on every lane, unless it is a vector already.
   Value spread(Value value);
@@ -87,6 +90,7 @@ private:
   ArrayRef<LoopState> loops;
   int64_t lanes;
   DenseMap<int64_t, Value> indices;
+  SmallVector<Value, 2> scalars;
   /// The run-time parts of addresses, which unrolled steps have in common.
   std::vector<std::pair<Index, Value>> offsets;
   std::vector<Block> blocks;

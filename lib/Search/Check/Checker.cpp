@@ -121,6 +121,9 @@ Checker::Checker(RegionOp region, Evaluator evaluator, uint64_t seed)
     : evaluator(std::move(evaluator)), random(seed) {
   for (Value result : region.getYielded())
     outputs.emplace_back(result);
+  // What lies beyond a size need not be written.
+  makesAnyBits = llvm::any_of(region.getAxes().getAxes(),
+                              [](const Axis &axis) { return axis.dynamic; });
   region.walk([&](CallOp call) {
     makesAnyBits |= call.getCallee() == Function::Bitcast;
   });
@@ -251,9 +254,8 @@ Checker::checkOutput(unsigned index, const Tensor &tensor, double seconds) {
   Output &output = outputs[index];
   int64_t unwritten = findPoison(tensor);
   bool isPoisoned = unwritten < tensor.numElements();
-  if (isPoisoned &&
-      (isFloat(tensor.element()) ? !makesAnyBits
-                                 : tensor.element() == ElementType::I1))
+  if (isPoisoned && !makesAnyBits &&
+      (isFloat(tensor.element()) || tensor.element() == ElementType::I1))
     return describeElement(index, tensor, unwritten) + " was never written";
   for (auto [position, estimate] : output.samples)
     if (!output.agrees(tensor, position, estimate))

@@ -124,8 +124,14 @@ class Evaluator::Impl {
 public:
   Impl(RegionOp region, std::vector<Tensor> inputs, Products products)
       : region(region), inputs(std::move(inputs)), products(products) {
-    for (const Axis &axis : region.getAxes().getAxes())
+    for (const Axis &axis : region.getAxes().getAxes()) {
       extents.push_back(axis.extent);
+      sizes.push_back(
+          axis.dynamic
+              ? std::clamp<int64_t>(this->inputs[axis.sizeArgument].getInteger(0),
+                                    0, axis.extent)
+              : axis.extent);
+    }
   }
   llvm::Error build(Errors errors);
   std::optional<Estimate> evaluate(unsigned result, int64_t position,
@@ -149,7 +155,8 @@ private:
   RegionOp region;
   std::vector<Tensor> inputs;
   Products products;
-  SmallVector<int64_t> extents;
+  /// A dynamic axis ends at its size.
+  SmallVector<int64_t> extents, sizes;
   std::vector<std::unique_ptr<Node>> nodes;
   DenseMap<Operation *, Node *> nodeOf;
   std::array<int64_t, kMaxAxes + 1> point = {};
@@ -334,7 +341,7 @@ Estimate Evaluator::Impl::reindex(Node &node, ArrayRef<int64_t> subscripts) {
   for (AffineExpr axis : cast<ReindexOp>(node.op).getReplaced().getResults())
     axes.push_back(cast<AffineDimExpr>(axis).getPosition());
   for (auto [axis, subscript] : llvm::zip(axes, subscripts))
-    if (subscript < 0 || subscript >= extents[axis])
+    if (subscript < 0 || subscript >= std::max<int64_t>(sizes[axis], 1))
       return Estimate::undecided();
   SmallVector<int64_t> saved;
   for (auto [axis, subscript] : llvm::zip(axes, subscripts))
@@ -371,9 +378,9 @@ Estimate Evaluator::Impl::reduce(Node &node) {
   unsigned axis = ReduceOp(node.op).getAxis();
   EstimateReduction reduction = *node.reduction;
   int64_t saved = point[axis];
-  for (int64_t i = 0; i < extents[axis] && !expired; i += kLongestRun) {
+  for (int64_t i = 0; i < sizes[axis] && !expired; i += kLongestRun) {
     point[axis] = i;
-    Run run(node.scratch.data(), std::min(kLongestRun, extents[axis] - i));
+    Run run(node.scratch.data(), std::min(kLongestRun, sizes[axis] - i));
     fetch(*node.operands.front(), axis, run);
     reduction.add(run);
   }
@@ -520,7 +527,11 @@ Evaluator::Impl::evaluate(unsigned result, int64_t position, double seconds) {
   deadline = now() + seconds;
   expired = false;
   Estimate value = Estimate::undecided();
-  if (locate(store, position))
+  auto isLive = [&](unsigned axis) {
+    return point[axis] == 0 || point[axis] < sizes[axis];
+  };
+  if (locate(store, position) &&
+      llvm::all_of(DigitSet::of(store.getSubscripts().getResults()).axes(), isLive))
     fetch(*nodeOf[sourceNode(store.getInput())], kNoAxis, value);
   return expired ? std::nullopt : std::optional(value);
 }

@@ -20,6 +20,9 @@ struct Use {
   double fanIn = 1;
   /// The extent that it gives subscripts into, or 0.
   int64_t indexedExtent = 0;
+  /// If it is the size of an axis or a position along one, the largest.
+  int64_t bound = 0;
+  bool isSize = false;
 };
 
 } // namespace
@@ -52,6 +55,25 @@ static void noteWeight(RegionOp region, Operation *op,
     uses[*weight].fanIn = std::max(uses[*weight].fanIn, fanIn);
 }
 
+/// Loops are bounded by a size that is clamped to a constant.
+static void noteClamp(Operation *op, MutableArrayRef<Use> uses) {
+  auto calls = [](Operation *node, Function callee) {
+    return isa<CallOp>(node) && cast<CallOp>(node).getCallee() == callee;
+  };
+  for (unsigned side = 0; calls(op, Function::Min) && side < 2; ++side) {
+    auto most = dyn_cast<ConstantOp>(sourceNode(op->getOperand(side)));
+    Operation *other = sourceNode(op->getOperand(1 - side));
+    SmallVector<Operation *, 2> clamped{other};
+    if (calls(other, Function::Max))
+      clamped = llvm::map_to_vector<2>(other->getOperands(), sourceNode);
+    for (Operation *load : clamped)
+      if (BlockArgument size = loadedSize(load->getResult(0));
+          most && size && !uses[size.getArgNumber()].isSize)
+        uses[size.getArgNumber()].bound =
+            cast<IntegerAttr>(most.getValue()).getInt();
+  }
+}
+
 static std::vector<Use> findUses(RegionOp region) {
   std::vector<Use> uses(region.getBody()->getNumArguments());
   // The extent that each term gives subscripts into, from users to operands.
@@ -66,7 +88,16 @@ static std::vector<Use> findUses(RegionOp region) {
         if (subscript.isFunctionOfSymbol(position))
           notify(symbol, extentOf(dim));
   };
+  for (const Axis &axis : region.getAxes().getAxes()) {
+    if (!axis.dynamic)
+      continue;
+    Use &use = uses[axis.sizeArgument];
+    use.bound = std::max(use.bound, axis.extent);
+    use.isSize = true;
+  }
   std::vector<Operation *> program = sourceProgram(region);
+  for (Operation *op : program)
+    noteClamp(op, uses);
   for (Operation *op : llvm::reverse(program)) {
     int64_t extent = indexed.lookup(op);
     if (auto load = dyn_cast<LoadOp>(op)) {
@@ -130,6 +161,9 @@ static void fillRandom(const Tensor &tensor, const Use &use, uint64_t start,
     });
     return;
   }
+  // As the cost model assumes.
+  if (use.bound > 0)
+    return tensor.setInteger(0, use.isSize ? use.bound : (use.bound + 1) / 2);
   // Small integers are often equal to each other and to positions.
   int64_t lowest = positive ? 1 : isUnsigned(tensor.element()) ? 0 : -4;
   uint64_t count = 16;
@@ -198,11 +232,15 @@ mlir::luminal::makeHostileInputs(RegionOp region, ArrayRef<Tensor> random,
   bool tame = llvm::any_of(sourceProgram(region), [](Operation *op) {
     return elementType(op->getResult(0)).isF16();
   });
+  std::vector<Use> uses = findUses(region);
   std::vector<Tensor> inputs = random;
   for (auto [position, input] : llvm::enumerate(inputs)) {
     bool isReal = isFloat(input.element());
     // Integers have one hostile set, which spans their whole range.
-    bool changes = isReal || (set == InputSet::Scaled &&
+    // A size has another value in each, mostly near the end of its axis, where
+    // most samples lie.
+    int64_t bound = uses[position].bound;
+    bool changes = isReal || bound > 0 || (set == InputSet::Scaled &&
                               input.element() != ElementType::I1);
     if (!changes || input.bytes() > kLargestHostileBytes ||
         llvm::is_contained(region.getConstants(), position))
@@ -212,6 +250,11 @@ mlir::luminal::makeHostileInputs(RegionOp region, ArrayRef<Tensor> random,
       return tensor.error();
     if (isReal)
       fillHostile(*tensor, input, set, tame);
+    else if (uint64_t bits = scramble(position * kInputSets + uint64_t(set));
+             bound > 0)
+      tensor->setInteger(
+          0, bound - static_cast<int64_t>(
+                         bits % (set == InputSet::Falling ? bound : (bound + 1) / 2)));
     else
       for (int64_t i = 0, end = input.numElements(); i < end; ++i)
         tensor->setInteger(

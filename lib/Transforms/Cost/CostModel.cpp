@@ -76,7 +76,11 @@ NestCounts luminal::countLoops(const LoopNest &nest, const Target &target) {
       return static_cast<double>(all) /
              static_cast<double>(divideCeilSigned(extent, span));
     };
-    double share = loop.live ? liveShare(nest, loop) : 1;
+    // A size that is at its bound cuts off only what the tail lacks anyway.
+    bool isNarrowed =
+        loop.live && (!nest.axes[loop.digit.digit.axis].dynamic ||
+                      !loop.live->end.parts.empty() || loop.live->begin != Bound{0});
+    double share = isNarrowed ? liveShare(nest, loop) : 1;
     own.live = outer.live * share;
     own.steps = perStart(width) * share;
     own.points = std::max(1.0, perStart(loop.stride) * share);
@@ -97,6 +101,26 @@ NestCounts luminal::countLoops(const LoopNest &nest, const Target &target) {
     own.lanes = loop.is(Mapping::Lanes) ? &loop : outer.lanes;
   }
   return counts;
+}
+
+/// A size is modelled at its bound, and any other scalar half way to it.
+static void assumeScalars(const LoopNest &nest, Bound &bound) {
+  bound.value = bound.value.substitute([&](const Index::Part &part) -> Index {
+    const RunTimeScalar *scalar = nest.scalarAt(part.value);
+    if (!scalar)
+      return Index::variable(part.value, part.range.high + 1);
+    return scalar->isSize ? scalar->most : (scalar->most + 1) / 2;
+  });
+  for (Bound &part : bound.parts)
+    assumeScalars(nest, part);
+}
+
+static void assumeScalars(LoopNest &nest) {
+  for (Loop &loop : nest.loops)
+    for (std::optional<StepRange> *range : {&loop.live, &loop.clear})
+      if (*range && !nest.scalars.empty())
+        for (Bound *bound : {&(*range)->begin, &(*range)->end})
+          assumeScalars(nest, *bound);
 }
 
 static double tensorBytes(Type type) {
@@ -142,6 +166,7 @@ KernelCost luminal::estimateCost(KernelOp kernel, const Target &target,
   LoopNest nest;
   if (failed(nest.build(kernel, target)))
     return cost;
+  assumeScalars(nest);
   NestCounts counts = countLoops(nest, target);
   for (const LoopCounts &count : counts)
     cost.live = std::min(cost.live, count.live);

@@ -97,6 +97,8 @@ static Instructions instructionsOfCall(Function callee) {
   case Function::Exp:
   case Function::Rsqrt:
     return {2, 1};
+  case Function::Dot:
+    return {12};
   case Function::Div:
     return {8, 1};
   case Function::Quotient:

@@ -86,7 +86,7 @@ void WorkCounter::addLoops() {
                             .arithmetic = kLoopInstructions / run});
     }
     stepOf(loop).barriers += static_cast<double>(loop.barriers.size());
-    if (loop.live)
+    if (loop.live && loop.is(Mapping::Serial))
       addBalance(loop);
   }
 }

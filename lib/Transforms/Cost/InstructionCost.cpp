@@ -2,6 +2,7 @@
 // which runs at the pace of its busiest unit or its longest chain of
 // accumulations.
 
+#include "Luminal/LoopNest/Dots.h"
 #include "NestCounts.h"
 
 using namespace mlir;
@@ -33,6 +34,7 @@ static Price priceOfCall(Function callee, bool isF64) {
   case Function::Div:
     return {7};
   case Function::Rsqrt:
+  case Function::Dot:
     return {16};
   case Function::Quotient:
     return {20, true};
@@ -91,7 +93,8 @@ class InstructionModel {
 public:
   InstructionModel(const LoopNest &nest, const NestCounts &counts,
                    const Target &target)
-      : nest(nest), counts(counts), target(target), work(nest.loops.size()) {
+      : nest(nest), counts(counts), target(target), work(nest.loops.size()),
+ dots(nest, target) {
     // A register tile that a serial loop indexes has to live on the stack.
     for (const Statement &statement : nest.statements)
       if (statement.buffer &&
@@ -275,6 +278,26 @@ private:
     return 0;
   }
 
+  /// Adds a `dot` that has instructions, but for the one that accumulates.
+  bool addDot(const Statement &call, double times, Work &step) const {
+    DotForm form = dots.forms.lookup_or(&call, DotForm::Bytes);
+    if (form == DotForm::Bytes)
+      return false;
+    step.arithmetic += times * static_cast<double>(form);
+    // Each word takes two or three instructions to widen, and two registers.
+    for (const Statement *word : call.operands) {
+      if (form != DotForm::Widened)
+        break;
+      step.arithmetic += 2.5 * copies(call, [&](const Loop &loop) {
+        return word->variesAlong(loop);
+      });
+      step.live += 1 + mostCopies(call, [&](const Loop &loop) {
+        return loop.is(Mapping::Lanes) && word->variesAlong(loop);
+      });
+    }
+    return true;
+  }
+
   void add(const Statement &statement, Work &step) const {
     auto varies = [&](const Loop &loop) { return statement.variesAlong(loop); };
     double times = copies(statement, varies);
@@ -294,6 +317,8 @@ private:
 
     switch (statement.kind) {
     case Kind::Compute: {
+      if (addDot(statement, times, step))
+        break;
       Price price = priceOf(statement.op);
       double width = 1;
       if (lanes && price.perLane)
@@ -348,6 +373,7 @@ private:
   const NestCounts &counts;
   const Target &target;
   SmallVector<Work, 32> work;
+  Dots dots;
   llvm::SmallPtrSet<const Buffer *, 8> inMemory;
 };
 

@@ -49,6 +49,20 @@ static void dealToWorkgroups(const RegionGraph &graph, Answers &answers,
     loop.mapping = Mapping::Cores;
 }
 
+static void updateInPlace(const RegionGraph &graph, KernelRoot root,
+                          ScheduledKernel &kernel) {
+  if (!root.result || !RegionOp(graph.region).getUpdates() ||
+      !graph.rules.has(permit::kUpdate.name))
+    return;
+  LoadOp kept = kernel.op->getKeptLoad().second;
+  if (!kept ||
+      kernel.inputs[cast<BlockArgument>(kept.getSource()).getArgNumber()] !=
+          KernelInput(0U))
+    return;
+  kernel.op->setInPlace(true);
+  kernel.rules.insert(permit::kUpdate.name);
+}
+
 ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
                                      Choices &choices,
                                      const Answers::Dice *dice) {
@@ -79,6 +93,7 @@ ScheduledKernel luminal::buildKernel(const RegionGraph &graph, KernelRoot root,
   kernel.hasIdleKnob = kernel.onLanes.axes().size() < tiling.countLanesAxes() ||
                        ((tiling.matrix || tiling.fragments) &&
                         !kernel.rules.contains(permit::kMatrix.name));
+  updateInPlace(graph, root, kernel);
   priceKernel(graph, root, kernel);
   if (kernel.mayPrefetch && graph.rules.has(permit::kFetch.name) &&
       answers.askWhether(Topic::Prefetch, 0, true)) {

@@ -122,7 +122,7 @@ Step &KernelPlan::visit(const TermClass &term) {
     step.weight = ownWeight(step.node);
     step.isConstant = !step.stored && !step.reduces() && !step.runs();
     step.hasLoops = step.reduces() || step.runs();
-    step.readsNothing = step.isConstant && !isa<LoadOp>(step.node);
+    step.readsNothing = step.isConstant && !readsTensor(step.node);
     if (auto load = dyn_cast<LoadOp>(step.node))
       step.isConstant = llvm::is_contained(
           RegionOp(graph.region).getConstants(),

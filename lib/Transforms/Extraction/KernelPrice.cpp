@@ -15,9 +15,11 @@ static KernelCost narrowAndEstimate(const RegionGraph &graph,
                                     ScheduledKernel &kernel) {
   constexpr double kMostLive = 0.9;
   KernelOp op = *kernel.op;
-  op.setNarrowed(graph.rules.has(permit::kNarrow.name) &&
+  op.setNarrowed(graph.rules.has(permit::kNarrow.name) && !op.getInPlace() &&
                  !op.getOps<IndexOp>().empty());
   KernelCost cost = estimateCost(op, graph.target, graph.tensorBytes);
+  if (!op.getNarrowed())
+    return cost;
   if (cost.live <= kMostLive) {
     kernel.rules.insert(permit::kNarrow.name);
     return cost;

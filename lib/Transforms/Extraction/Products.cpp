@@ -52,6 +52,7 @@ void KernelPlan::findProducts() {
       Digit inner = ReduceOp(link->node).getOver().getLoops().back().digit;
       kept = kept - DigitSet::of(inner.axis);
       if (inner.level + 1 == kDigits && (first & last).contains(inner) &&
+          !graph.axes[inner.axis].dynamic &&
           (!depth || graph.axes[inner.axis].extent > graph.axes[*depth].extent))
         depth = inner.axis;
     }

@@ -116,7 +116,8 @@ Candidate Program::assemble(const RegionGraph &graph, Choices choices) const {
   Candidate candidate{std::move(choices),
                       RegionOp::create(b, source.getLoc(), source.getSymName(),
                                        AxesAttr::get(b.getContext(), {}),
-                                       source.getConstants()),
+                                       source.getConstants(),
+ source.getUpdates()),
                       {},
                       seconds};
   Block *body = b.createBlock(&candidate.region->getBodyRegion());

@@ -157,7 +157,7 @@ void RegionGraph::chooseCuts() {
     Operation *node = term.nodes.front();
     auto operands = operandsOf(node);
     reads[term.number] =
-        isa<LoadOp>(node) || node->hasTrait<Reduction>() ||
+        readsTensor(node) || node->hasTrait<Reduction>() ||
         llvm::any_of(operands, [&](auto *o) { return reads[o->number]; });
     if (isLeaf(node))
       continue;

@@ -99,6 +99,11 @@ inline bool isLeaf(Operation *node) {
   return isa<LoadOp, ConstantOp, IndexOp, ReindexOp, StretchOp>(node);
 }
 
+/// Whether a node loads more than a size, which counts as an index.
+inline bool readsTensor(Operation *node) {
+  return isa<LoadOp>(node) && !isSizeTensor(node->getOperand(0).getType());
+}
+
 } // namespace mlir::luminal
 
 #endif

@@ -432,6 +432,9 @@ Value TermBuilder::reduce(const Step &step, const Path &loops) {
                    ? matrixProduct(innermost, extended(inner, tile))
                    : use(*operand, &innermost, extended(inner, tile));
       });
+  // Only the innermost of a chain can have digits that are not serial.
+  operands.front() =
+      masked(ReduceOp(chain.back()->node), overs.back(), operands.front());
   reduced = outer;
   --reducing;
   for (auto [link, over] : llvm::reverse(llvm::zip(chain, overs))) {
@@ -488,6 +491,7 @@ void TermBuilder::build(const Layout &output, const Tile &tile, bool isAtLoad) {
     store = storeStack(output, tile);
   }
   YieldOp::create(b, loc, store.getResult());
+  bindSizes();
   if (tiling.fragments)
     finishFragments(store, *tiling.fragments);
 

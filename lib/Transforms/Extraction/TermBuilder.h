@@ -47,6 +47,11 @@ private:
   Value converted(Value value, Type element);
   /// `value` below `limit` along the kernel's axis `slot`, and else `other`.
   Value below(unsigned slot, int64_t limit, Value value, Value other);
+  /// `summand` where `over` lies below the size of its axis, and else what
+  /// `reduction` ignores.
+  Value masked(ReduceOp reduction, ArrayRef<TileDigit> over, Value summand);
+  Value sizeOf(const Axis &axis);
+  void bindSizes();
   StoreOp storeStack(const Layout &output, const Tile &tile);
 
   // On a GPU.

@@ -6,7 +6,9 @@
 
 #include "../Subscripts.h"
 #include "AxisUnifier.h"
+#include "Sizes.h"
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -31,6 +33,7 @@ public:
         const Layouts &layouts)
       : b(context), loc(b.getUnknownLoc()), isFree(isFree), layouts(layouts) {}
 
+  void addInput(Value value) { inputs.try_emplace(value); }
   FailureOr<NamedRegion> run(ArrayRef<Operation *> ops, ArrayRef<Value> outputs,
                              unsigned mostAxes);
 
@@ -211,6 +214,16 @@ Value Namer::widened(Value summand) {
   Type element = elementType(summand);
   if (!element.isF16() && !element.isBF16())
     return summand;
+  // The mask of a dynamic dimension does not round what it lets through.
+  if (auto call = summand.getDefiningOp<CallOp>();
+      call && call.getCallee() == Function::Select &&
+      sizeTest(call.getOperand(0)) &&
+      matchPattern(call.getOperand(2), m_PosZeroFloat())) {
+    Value zero = ConstantOp::create(b, loc, b.getZeroAttr(b.getF32Type()));
+    return CallOp::create(
+        b, loc, Function::Select,
+        ValueRange{call.getOperand(0), widened(call.getOperand(1)), zero});
+  }
   auto product = summand.getDefiningOp<MulOp>();
   if (!product)
     return castTo(b.getF32Type(), summand);
@@ -572,7 +585,9 @@ FailureOr<NamedRegion> luminal::nameAxes(ArrayRef<Operation *> ops,
                                          ArrayRef<Value> outputs,
                                          function_ref<bool(Operation *)> isFree,
                                          const Layouts &layouts,
-                                         unsigned mostAxes) {
-  return Namer(ops.front()->getContext(), isFree, layouts)
-      .run(ops, outputs, mostAxes);
+                                         unsigned mostAxes, Value firstInput) {
+  Namer namer(ops.front()->getContext(), isFree, layouts);
+  if (firstInput)
+    namer.addInput(firstInput);
+  return namer.run(ops, outputs, mostAxes);
 }

@@ -19,7 +19,8 @@ struct NamedRegion {
 FailureOr<NamedRegion> nameAxes(ArrayRef<Operation *> ops,
                                 ArrayRef<Value> outputs,
                                 function_ref<bool(Operation *)> isFree,
-                                const Layouts &layouts, unsigned mostAxes);
+                                const Layouts &layouts, unsigned mostAxes,
+ Value firstInput = {});
 
 } // namespace mlir::luminal
 

@@ -9,6 +9,8 @@
 #include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Prepare.h"
+#include "Sizes.h"
+#include "Updates.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -63,11 +65,18 @@ public:
 
 private:
   /// An op that is copied into each region that uses it: a view, or a small
-  /// computation on indices and splats.
+  /// computation on indices, sizes and splats.
   struct Free {
     unsigned size = 1;
     /// The tensor that it reads, if any.
     Value source;
+  };
+
+  /// A region that is not yet launched, and the op whose place it takes.
+  struct Outlined {
+    NamedRegion named;
+    SmallVector<Value> outputs;
+    Operation *last;
   };
 
   void classify(Operation *op);
@@ -77,6 +86,9 @@ private:
   std::pair<size_t, size_t> window(size_t begin, size_t mostOps) const;
   size_t chooseEnd(size_t begin, size_t mostOps) const;
   LogicalResult outline(size_t begin, size_t end, unsigned mostAxes);
+  void listWork();
+  LogicalResult findSizes();
+  void launch(Outlined &part);
   bool isConstant(Value value);
 
   func::FuncOp function;
@@ -90,6 +102,11 @@ private:
   SmallVector<Operation *> work;
   SmallVector<size_t> lastUse;
   DenseMap<Value, size_t> positions;
+  /// The positions at which a region must begin.
+  DenseSet<size_t> borders;
+  /// The argument that an op's result is written over.
+  DenseMap<Operation *, Value> overwritten;
+  std::vector<Outlined> outlined;
   /// The launch result that takes the place of a computed tensor.
   IRMapping launched;
 };
@@ -117,7 +134,7 @@ void Partitioner::classify(Operation *op) {
   Free copy;
   for (Value operand : op->getOperands()) {
     copy.size += freeOps.lookup(operand.getDefiningOp()).size;
-    if (Value source = sourceOf(operand))
+    if (Value source = sourceOf(operand); source && !isSize(source))
       copy.source = source;
   }
   // A padded view is work: storing it can take the tests out of a hot loop.
@@ -148,6 +165,8 @@ std::pair<size_t, size_t> Partitioner::window(size_t begin,
                                               size_t mostOps) const {
   size_t end = begin, reductions = 0;
   for (; end < work.size(); ++end) {
+    if (end > begin && borders.contains(end))
+      break;
     Operation *op = work[end];
     reductions += op->hasTrait<Reduction>();
     if (end - begin == mostOps || reductions > reductionLimit)
@@ -207,34 +226,60 @@ LogicalResult Partitioner::outline(size_t begin, size_t end,
   for (size_t i = begin; i < end; ++i)
     if (lastUse[i] >= end)
       outputs.push_back(work[i]->getResult(0));
+  Value updated = overwritten.lookup(work[end - 1]);
   FailureOr<NamedRegion> named = nameAxes(
       ArrayRef(work).slice(begin, end - begin), outputs,
-      [&](Operation *op) { return freeOps.contains(op); }, layouts, mostAxes);
+      [&](Operation *op) { return freeOps.contains(op); }, layouts, mostAxes, updated);
   if (failed(named))
     return failure();
-
-  SmallVector<int64_t> constants;
-  for (auto [i, input] : llvm::enumerate(named->inputs))
-    if (isConstant(input))
-      constants.push_back(static_cast<int64_t>(i));
-  named->region->setConstants(constants);
-  RegionOp region = table.intern(std::move(named->region), function);
-
-  OpBuilder b(work[end - 1]);
-  auto launch = LaunchOp::create(b, work[end - 1]->getLoc(),
-                                 region.getYielded().getTypes(),
-                                 region.getSymName(), named->inputs);
-  launched.map(outputs, launch.getResults());
+  named->region->setUpdates(updated != nullptr);
+  outlined.push_back({std::move(*named), std::move(outputs), work[end - 1]});
   return success();
 }
 
-LogicalResult Partitioner::run(bool arranges) {
+LogicalResult Partitioner::findSizes() {
+  Demand demand;
+  if (failed(demand.startAt(function)))
+    return failure();
+  if (llvm::none_of(body.getArguments(), isSize))
+    return success();
+  for (LaunchOp given : body.getOps<LaunchOp>())
+    for (Value input : given.getInputs())
+      demand.needWhole(input);
+  for (Outlined &part : llvm::reverse(outlined))
+    demand.bound(part.named, part.outputs);
+  return success();
+}
+
+void Partitioner::launch(Outlined &part) {
+  SmallVector<int64_t> constants;
+  for (auto [i, input] : llvm::enumerate(part.named.inputs))
+    if (isConstant(input))
+      constants.push_back(static_cast<int64_t>(i));
+  part.named.region->setConstants(constants);
+  RegionOp region = table.intern(std::move(part.named.region), function);
+
+  OpBuilder b(part.last);
+  auto launch =
+      LaunchOp::create(b, part.last->getLoc(), region.getYielded().getTypes(),
+                       region.getSymName(), part.named.inputs);
+  launched.map(part.outputs, launch.getResults());
+}
+
+void Partitioner::listWork() {
+  DenseSet<Operation *> starts;
+  for (auto [first, last, argument] : isolateUpdates(function)) {
+    starts.insert(first);
+    overwritten[last] = argument;
+  }
   for (Operation &op : body.without_terminator())
     classify(&op);
   giveResultsTheirOwnOps();
-  if (arranges)
-    layouts = Layouts(body, [&](Value value) { return isConstant(value); });
   for (Operation &op : body) {
+    if (starts.contains(&op))
+      borders.insert(work.size());
+    if (overwritten.contains(&op))
+      borders.insert(work.size() + 1);
     if (freeOps.contains(&op) || isStored(&op))
       continue;
     for (Value operand : op.getOperands())
@@ -248,7 +293,12 @@ LogicalResult Partitioner::run(bool arranges) {
     work.push_back(&op);
     lastUse.push_back(0);
   }
+}
 
+LogicalResult Partitioner::run(bool arranges) {
+  listWork();
+  if (arranges)
+    layouts = Layouts(body, [&](Value value) { return isConstant(value); });
   for (size_t begin = 0, end = 0; begin < work.size(); begin = end) {
     end = begin + 1;
     if (isa<LaunchOp>(work[begin]))
@@ -264,6 +314,10 @@ LogicalResult Partitioner::run(bool arranges) {
     }
   }
 
+  if (failed(findSizes()))
+    return failure();
+  for (Outlined &part : outlined)
+    launch(part);
   for (auto [value, result] : launched.getValueMap())
     Value(value).replaceAllUsesWith(result);
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
@@ -281,7 +335,8 @@ LogicalResult luminal::partition(ModuleOp module, int64_t size, bool arranges) {
   RegionTable table(module);
   for (auto function : module.getOps<func::FuncOp>())
     if (!function.isExternal() &&
-        (failed(prepareForPartition(function)) ||
+        (failed(verifyUpdates(function)) ||
+         failed(prepareForPartition(function)) ||
          failed(Partitioner(function, table, size).run(arranges))))
       return failure();
   return success();

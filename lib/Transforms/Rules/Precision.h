@@ -26,6 +26,9 @@ constexpr RuleInfo kFoldScales{
                    "become one, after any maximum is subtracted."};
 void foldScales(RegionOp region);
 
+/// The part of `matrix-unit` that concerns integers.
+void useDotProducts(RegionOp region);
+
 inline bool isNarrow(Type element) {
   return element.isF16() || element.isBF16();
 }

@@ -184,7 +184,9 @@ bool Rebase::analyze() {
     // brings a sum back.
     if (!leader.isSum())
       return shape.rate.scale != 0 && shape.degree <= 1;
-    return elementType(total) == wide && isOfDeviations();
+    // The repair of a sum counts its points.
+    return elementType(total) == wide && !graph.getAxes()[axis].dynamic &&
+           isOfDeviations();
   });
 }
 

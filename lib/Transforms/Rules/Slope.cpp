@@ -75,6 +75,8 @@ struct Linearizer {
              isa<FloatType>(elementType(operand));
     };
     if (opensSums && isa<SumReduceOp>(node) && !algebra.varies(term)) {
+      if (algebra.graph.getAxes()[algebra.axis].dynamic)
+        return false;
       int64_t points = algebra.graph.getAxes()[algebra.axis].extent;
       return add(in[0],
                  {slope.scale * static_cast<double>(points), slope.factors});

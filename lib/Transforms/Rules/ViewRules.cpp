@@ -173,7 +173,7 @@ struct ScanPrefix : Rule<ScanPrefix, ReduceOp> {
     if (Index::from(position, extents) !=
             Index::from(step + getAffineDimExpr(inside, graph.getContext()),
                         extents) ||
-        extents[axes[0]].extent > last + 1 ||
+        extents[inside].dynamic || extents[axes[0]].extent > last + 1 ||
         paddingOf(window.getInput(), padded, reduce.isSum(), graph) < last)
       return;
     equal.push_back(graph.make<ScanOp>(
