@@ -1,7 +1,7 @@
 """A function under construction, and its text."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -70,13 +70,15 @@ class Graph:
     def full(self, shape: Sequence[int], value: Scalar, element: Element) -> Value:
         return self._dense(shape, element, element.literal(value) if math.prod(shape) else "")
 
-    def iota(self, shape: Sequence[int], index: Callable[[list[Index]], Subscript]) -> Value:
-        """An `I64` expression of each element's position. Loops skip the steps that a test of it masks."""
+    def iota(
+        self, shape: Sequence[int], index: Callable[[list[Index]], Subscript], element: Element = Element.I64
+    ) -> Value:
+        """An integer expression of each element's position. Loops skip the steps that a test of it masks."""
         where = affine_map(len(shape), [index(positions(len(shape)))])
-        return self.emit(shape, Element.I64, lambda result: f"luminal.iota {where} : {result}")
+        return self.emit(shape, element, lambda result: f"luminal.iota {where} : {result}")
 
-    def position(self, shape: Sequence[int], axis: int = 0) -> Value:
-        return self.iota(shape, lambda at: at[axis])
+    def position(self, shape: Sequence[int], axis: int = 0, element: Element = Element.I64) -> Value:
+        return self.iota(shape, lambda at: at[axis], element)
 
     @contextmanager
     def at(self, name: str) -> Iterator[None]:
@@ -108,12 +110,21 @@ class Graph:
         finally:
             self._lines = outer
 
-    def text(self, results: Sequence[Value]) -> str:
+    def text(self, results: Sequence[Value], updates: Mapping[int, Value] | None = None) -> str:
+        """`updates` has, by the position of a result, the input of which it is the next state."""
         types = ", ".join(result.type for result in results)
+        declared = ", ".join(self._result_text(x, (updates or {}).get(i)) for i, x in enumerate(results))
         arguments = [self._input_text(value) for value in self.inputs] + self._weights
-        header = f"func.func @main({', '.join(arguments)}) -> ({types})"
+        header = f"func.func @main({', '.join(arguments)}) -> ({declared})"
         end = f"return {', '.join(result.name for result in results)} : {types}" if results else "return"
         return "\n  ".join([f"{header} attributes {{luminal.simplify}} {{", *self._lines, end]) + "\n}\n"
+
+    def _result_text(self, result: Value, updated: Value | None) -> str:
+        if updated is None:
+            return result.type
+        if updated not in self.inputs or updated.type != result.type:
+            raise ValueError(f"a result of type {result.type} can only update an input of that type")
+        return f"{result.type} {{luminal.updates = {self.inputs.index(updated)} : i64}}"
 
     def _input_text(self, value: Value) -> str:
         name = self._input_names.get(value.name)
