@@ -1,0 +1,1 @@
+"""Text generation with models of the Llama family."""
