@@ -151,10 +151,8 @@ public:
     if (Status status = checkBuffers("result", results, resultTypes, findFault);
         !status)
       return status;
-    for (size_t i = 0; i < results.size(); ++i)
-      if (overlapsAny(*results[i], inputs) ||
-          overlapsAny(*results[i], std::span(results).first(i)))
-        return overlapError(i);
+    if (Status status = checkOverlaps(inputs, results); !status)
+      return status;
     if (Status status = checkTimes(seconds, sequence.size()); !status)
       return status;
     sequence.run(inputs, results, seconds);
@@ -169,15 +167,30 @@ public:
   }
 
 private:
-  static bool overlapsAny(const Buffer &buffer,
-                          std::span<const std::shared_ptr<Buffer>> others) {
-    const std::byte *begin = dataOf(buffer);
-    const std::byte *end = begin + buffer.type().bytes();
-    return std::ranges::any_of(others, [&](const auto &other) {
-      const std::byte *start = dataOf(*other);
-      return start < end && std::max(begin, start) <
-                                std::min(end, start + other->type().bytes());
-    });
+  /// A model with its weights and caches has hundreds of each, so the results
+  /// are sorted.
+  Status checkOverlaps(const Buffers &inputs, const Buffers &results) const {
+    struct Stretch {
+      const std::byte *begin, *end;
+      size_t result;
+    };
+    thread_local std::vector<Stretch> written;
+    written.clear();
+    for (size_t i = 0; i < results.size(); ++i)
+      if (size_t bytes = resultTypes[i].bytes())
+        written.push_back({dataOf(*results[i]), dataOf(*results[i]) + bytes, i});
+    std::ranges::sort(written, {}, &Stretch::begin);
+    for (size_t i = 1; i < written.size(); ++i)
+      if (written[i].begin < written[i - 1].end)
+        return overlapError(std::max(written[i].result, written[i - 1].result));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::byte *begin = dataOf(*inputs[i]),
+                      *end = begin + inputTypes[i].bytes();
+      auto next = std::ranges::upper_bound(written, begin, {}, &Stretch::end);
+      if (begin < end && next != written.end() && next->begin < end)
+        return overlapError(next->result);
+    }
+    return {};
   }
 
   std::vector<TensorType> inputTypes, resultTypes;

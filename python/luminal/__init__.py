@@ -8,17 +8,19 @@ from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, overload
 
-from luminal._native import Array, Error, list_devices, list_rules
+from luminal._native import Array, Error, Resident, list_devices, list_rules
 from luminal._native import version as __version__
-from luminal.program import Program, StrPath, TensorSpec, compile_file, compile_text, load
+from luminal.program import Device, Program, StrPath, TensorSpec, compile_file, compile_text, load
 
 if TYPE_CHECKING:
     from luminal.jax_jit import Function
 
 __all__ = [
     "Array",
+    "Device",
     "Error",
     "Program",
+    "Resident",
     "TensorSpec",
     "__version__",
     "compile",

@@ -168,7 +168,7 @@ func.func @f(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
 
 luminal.region @r axes() constants [] {
 ^bb0(%in: tensor<4x4xf32>):
-  // expected-error @below {{has a dynamic extent, which cannot be lowered yet}}
+  // expected-error @below {{needs a bound below 2^30 for axis i, and a tensor of one i32 as argument 0}}
   %k = luminal.kernel (%in) axes(i = ? <= 4, j = 4) : (tensor<4x4xf32>) -> tensor<4x4xf32> {
   ^bb0(%x: tensor<4x4xf32>):
     %0 = luminal.load %x[i, j] : tensor<4x4xf32> -> !luminal.term<f32, i, j>
