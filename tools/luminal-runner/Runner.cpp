@@ -161,7 +161,9 @@ private:
     for (auto [argument, result] : executable.states) {
       // The argument may be a read-only mapping of the user's file.
       FailureOr<Tensor> copy = orFail(arguments[argument].clone());
-      auto state = succeeded(copy) ? orFail(device->upload(*copy)) : failure();
+      if (failed(copy))
+        return failure();
+      auto state = orFail(device->upload(*copy));
       if (failed(state))
         return failure();
       outputs[result] = std::move(*state);

@@ -1,4 +1,4 @@
-"""Llama 2 and 3, and SmolLM2."""
+"""Llama 3 and SmolLM2."""
 
 from luminal import graph
 from luminal.graph import Value
