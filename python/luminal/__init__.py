@@ -85,6 +85,6 @@ def _frontend(module: str, package: str) -> ModuleType:
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("onnx", "torch"):
+    if name in ("llm", "onnx", "torch"):
         return importlib.import_module(f"luminal.{name}")
     raise AttributeError(f"module 'luminal' has no attribute {name!r}")
