@@ -286,6 +286,7 @@ def test_refused_metadata(tmp_path, metadata, cause):
         ({"hidden_act": "gelu"}, "activation 'gelu'"),
         ({"num_local_experts": 8}, "mixture of experts"),
         ({"model_type": "mistral", "sliding_window": 64}, "sliding-window"),
+        ({"model_type": "mistral", "max_position_embeddings": 8192}, "sliding-window"),
         ({"rope_scaling": {"type": "yarn", "factor": 4}}, "'yarn'"),
         ({"rope_scaling": LLAMA3 | {"high_freq_factor": 1}}, "above low_freq_factor"),
         ({"partial_rotary_factor": 0.5}, "part of each head"),

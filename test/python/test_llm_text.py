@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -292,6 +293,14 @@ def test_generations_in_turns(file):
     generations = [model.generate(prompt, 8) for prompt in prompts]
     assert len(list(zip(*generations, strict=False))) > 1
     assert list(map(tokens_of, generations)) == [model.engine.reference.greedy(prompt, 8) for prompt in prompts]
+
+
+def test_several_threads(file):
+    model = load(file)
+    prompts = [[1, 2, 3], [1, 5], [9]]
+    with ThreadPoolExecutor(3) as pool:
+        made = list(pool.map(lambda prompt: tokens_of(model.generate(prompt, 8)), prompts))
+    assert made == [model.engine.reference.greedy(prompt, 8) for prompt in prompts]
 
 
 def test_interrupted_feed_leaves_the_model_usable(file):

@@ -138,7 +138,7 @@ class _Interleaved(Tensor):
         heads = super()._read(first, -(-end // size) * size)
         head, within = np.divmod(np.arange(begin - first, end - first), size)
         half, index = np.divmod(within, size // 2)
-        return heads.take(head * size + 2 * index + half, axis=0)
+        return np.asarray(heads[head * size + 2 * index + half])
 
 
 class Gguf(Checkpoint):

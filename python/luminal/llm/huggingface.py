@@ -74,7 +74,7 @@ def _read_safetensors(path: Path) -> dict[str, Tensor | str]:
         if not (isinstance(kind, str) and _are_sizes(shape) and _are_sizes(span) and len(span) == 2):
             raise file.error(f"is damaged: tensor {name} lacks a valid dtype, shape or data_offsets")
         file.require(8 + length + span[1], f"tensor {name}")
-        spans.append((*span, name))
+        spans.append((span[0], span[1], name))
         if kind not in _FORMATS:
             tensors[name] = kind
             continue
@@ -148,7 +148,9 @@ class Folder(Checkpoint):
             raise self.unsupported(f"the activation {activation!r}")
         # Qwen2 states a window that it does not use unless told to.
         windowed = settings.get("use_sliding_window", self.architecture != "qwen2")
-        if windowed and settings.count("sliding_window", context) < context:
+        # Mistral has one unless it says null.
+        implied = settings.get("model_type") == "mistral" and "sliding_window" not in settings.values
+        if windowed and settings.count("sliding_window", 4096 if implied else context) < context:
             raise self.unsupported("sliding-window attention")
         return Config(
             architecture=self.architecture,

@@ -3,8 +3,7 @@
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -44,9 +43,10 @@ class Model:
 
         self.checkpoint = checkpoint
         context = _choose_context(checkpoint, context)
-        # The tokenizer is built while the engine reads the weights. If that fails, its first use says so.
+        # These are built while the engine reads the weights. If one fails, its first use says so.
         pool = ThreadPoolExecutor(1)
         self._tokenizer = pool.submit(_load_tokenizer, checkpoint)
+        self._chat = pool.submit(_load_chat, self._tokenizer, checkpoint.name)
         pool.shutdown(wait=False)
         self.engine = Engine(checkpoint, context, **options)
         self._cached: list[int] = []  # the first tokens in the engine's cache
@@ -59,14 +59,6 @@ class Model:
     @property
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer.result()
-
-    @cached_property
-    def _chat(self) -> "Chat":
-        try:
-            from luminal.llm.chat import Chat
-        except ModuleNotFoundError as error:
-            raise _missing(error) from error
-        return Chat(self.tokenizer, self.checkpoint.name)
 
     def generate(
         self,
@@ -138,7 +130,7 @@ class Model:
             return self._checked([int(token) for token in prompt]), True
         if raw:
             raise Error("a raw prompt should be a string or a list of tokens")
-        return self._checked(self._chat.encode(list(prompt))), False
+        return self._checked(self._chat.result().encode(list(prompt))), False
 
     def _checked(self, tokens: list[int]) -> list[int]:
         size = self.checkpoint.config.vocabulary
@@ -251,6 +243,14 @@ def _load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     except ModuleNotFoundError as error:
         raise _missing(error) from error
     return load_tokenizer(checkpoint)
+
+
+def _load_chat(tokenizer: Future[Tokenizer], name: str) -> "Chat":
+    try:
+        from luminal.llm.chat import Chat
+    except ModuleNotFoundError as error:
+        raise _missing(error) from error
+    return Chat(tokenizer.result(), name)
 
 
 def _missing(error: ModuleNotFoundError) -> Error:

@@ -2,12 +2,13 @@
 
 import math
 import random
-from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import NDArray
 
 from luminal import Error
+
+_NUMBERS = (int, float, np.integer, np.floating)
 
 
 class Sampler:
@@ -15,11 +16,11 @@ class Sampler:
     reaches it."""
 
     def __init__(self, temperature: float = 0.0, top_p: float = 1.0, seed: int | None = None) -> None:
-        if not (isinstance(temperature, Real) and 0 <= temperature < math.inf):
+        if not (isinstance(temperature, _NUMBERS) and 0 <= temperature < math.inf):
             raise Error(f"the temperature should be a number of at least 0, not {temperature!r}")
-        if not (isinstance(top_p, Real) and 0 < top_p <= 1):
+        if not (isinstance(top_p, _NUMBERS) and 0 < top_p <= 1):
             raise Error(f"top-p should be above 0 and at most 1, not {top_p!r}")
-        if not (seed is None or isinstance(seed, Integral)):
+        if not (seed is None or isinstance(seed, int | np.integer)):
             raise Error(f"the seed should be an integer, not {seed!r}")
         self._temperature, self._top_p = float(temperature), float(top_p)
         self._random = random.Random(None if seed is None else int(seed))
@@ -42,4 +43,4 @@ class Sampler:
         return int(tokens[self._draw(sums[: np.searchsorted(sums, self._top_p * total) + 1])])
 
     def _draw(self, sums: NDArray[np.float64]) -> int:
-        return int(np.searchsorted(sums, self._random.random() * sums[-1], side="right"))
+        return int(np.searchsorted(sums, self._random.random() * float(sums[-1]), side="right"))

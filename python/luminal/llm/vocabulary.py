@@ -92,8 +92,8 @@ def _byte_level_bpe(metadata: Settings, tokens: list[str], scheme: _Scheme) -> A
     if not isinstance(kinds, np.ndarray) or len(kinds) != len(tokens):
         raise metadata.wrong(key, f"an array of {len(tokens)} integers")
 
-    def of_kind(*wanted: int) -> list[str]:
-        return [tokens[index] for index in np.flatnonzero(np.isin(kinds, wanted))]
+    def of_kind(kind: int) -> list[str]:
+        return [tokens[index] for index in np.flatnonzero(kinds == kind)]
 
     vocabulary = dict(zip(tokens, range(len(tokens)), strict=True))
     merges = [tuple(merge.split(" ")) for merge in _strings(metadata, "tokenizer.ggml.merges")]
@@ -112,7 +112,7 @@ def _byte_level_bpe(metadata: Settings, tokens: list[str], scheme: _Scheme) -> A
     backend.decoder = decoders.ByteLevel()
     if scheme.composed:
         backend.normalizer = normalizers.NFC()
-    added = [AddedToken(text, special=True, normalized=False) for text in of_kind(_CONTROL, _UNKNOWN)]
+    added = [AddedToken(text, special=True, normalized=False) for text in of_kind(_CONTROL) + of_kind(_UNKNOWN)]
     backend.add_tokens(added + [AddedToken(text, special=False, normalized=False) for text in of_kind(_USER_DEFINED)])
     return backend
 
