@@ -2,6 +2,7 @@
 
 #include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Session/Errors.h"
+#include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Stages.h"
 
 namespace mlir::luminal::session {
@@ -38,7 +39,7 @@ LogicalResult checkTypes(func::FuncOp function) {
       return function.emitError()
              << type << " is beyond the limit of 2^62 bytes";
   }
-  return success();
+  return verifyUpdates(function);
 }
 
 FailureOr<Arguments> bindParameters(func::FuncOp function,

@@ -254,6 +254,31 @@ FailureOr<runtime::ProgramFile> Compilation::toProgramFile() {
   return file;
 }
 
+LogicalResult Compilation::setSizesToBounds(runtime::Buffers &inputs) const {
+  std::map<size_t, int64_t> bounds;
+  for (auto [launched, launch] :
+       llvm::zip(executable.launched, executable.plan.launches)) {
+    for (const Axis &axis : KernelOp(launched).getAxes().getAxes()) {
+      const runtime::Operand &size = launch.operands[axis.sizeArgument];
+      if (axis.dynamic && size.space == runtime::Operand::Space::Input &&
+          size.bytes == inputs[size.index]->type().bytes())
+        bounds[size.index] = std::max(bounds[size.index], axis.extent);
+    }
+  }
+  for (auto [position, bound] : bounds) {
+    FailureOr<runtime::Tensor> size =
+        orFail(runtime::Tensor::allocate(inputs[position]->type()));
+    if (failed(size))
+      return failure();
+    size->setInteger(0, bound);
+    auto buffer = orFail(device->upload(*size));
+    if (failed(buffer))
+      return failure();
+    inputs[position] = std::move(*buffer);
+  }
+  return success();
+}
+
 LogicalResult Compilation::explainMeasured(const runtime::Buffers &inputs,
                                            const runtime::Buffers &results) {
   std::vector<double> seconds(executable.launched.size());

@@ -3,7 +3,6 @@
 #include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Passes.h"
 #include "Luminal/Transforms/Stages.h"
-#include "Partition/Updates.h"
 #include "Subscripts.h"
 
 #include <map>

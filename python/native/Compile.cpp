@@ -152,6 +152,7 @@ private:
     for (const runtime::TensorType &type : file.plan.inputs)
       inputs.push_back(
           orThrow(place.device->upload(orThrow(randomValue(type, random)))));
+    require(steps->setSizesToBounds(inputs));
     runtime::Buffers results =
         orThrow(allocateAll(*place.device, file.plan.results));
     orThrow(steps->program->run(inputs, results));

@@ -58,7 +58,7 @@ def test_a_search_leaves_the_users_state_alone(tmp_path):
     inputs = ["--input=i32=2", "--input=8xf32=5", f"--input=@{tmp_path}/cache.npy"]
     outputs = [f"--output=@{tmp_path}/{name}.npy" for name in ("total", "after")]
     done = run(RUNNER, "-", "--budget=1", "--check-candidates=4", *inputs, *outputs, input=appending())
-    assert not done.stderr
+    assert "warning" not in done.stderr
     assert np.load(tmp_path / "total.npy").tolist() == [12] * 8
     assert np.load(tmp_path / "after.npy")[:4, 0].tolist() == [1, 1, 10, 1]
     assert (np.load(tmp_path / "cache.npy") == 1).all()

@@ -168,7 +168,7 @@ private:
         return failure();
       outputs[result] = std::move(*state);
     }
-    return success();
+    return options.inputs.empty() ? setSizesToBounds(inputs) : success();
   }
 
   LogicalResult runOnDevice() {

@@ -52,6 +52,8 @@ struct Compilation {
   LogicalResult loadProgram(ArrayRef<runtime::Tensor> parameters);
   /// `executable` with its names and the report, for `runtime::saveProgram`.
   FailureOr<runtime::ProgramFile> toProgramFile();
+  /// Among random `inputs`, a size of dynamic axes should be their bound.
+  LogicalResult setSizesToBounds(runtime::Buffers &inputs) const;
   /// Sets `explanation`.
   LogicalResult explainMeasured(const runtime::Buffers &inputs,
                                 const runtime::Buffers &results);

@@ -52,6 +52,9 @@ struct BufferPlan {
   int64_t arenaBytes = 0;
 };
 
+/// Checks each `luminal.updates` among the attributes of results.
+LogicalResult verifyUpdates(func::FuncOp function);
+
 /// The position of the result that takes the place of `value`, if that is such
 /// an argument of a function.
 std::optional<unsigned> updatingResult(Value value);

@@ -8,7 +8,6 @@
 #include "AxisUnifier.h"
 #include "Sizes.h"
 #include "mlir/IR/Dominance.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -209,6 +208,11 @@ Named Namer::namePointwise(Operation *op) {
           dims};
 }
 
+static bool isZero(Value term) {
+  auto number = term.getDefiningOp<ConstantOp>();
+  return number && cast<FloatAttr>(number.getValue()).getValue().isPosZero();
+}
+
 /// A narrow float summand in f32. A product is widened before it is taken.
 Value Namer::widened(Value summand) {
   Type element = elementType(summand);
@@ -218,7 +222,7 @@ Value Namer::widened(Value summand) {
   if (auto call = summand.getDefiningOp<CallOp>();
       call && call.getCallee() == Function::Select &&
       sizeTest(call.getOperand(0)) &&
-      matchPattern(call.getOperand(2), m_PosZeroFloat())) {
+      isZero(call.getOperand(2))) {
     Value zero = ConstantOp::create(b, loc, b.getZeroAttr(b.getF32Type()));
     return CallOp::create(
         b, loc, Function::Select,

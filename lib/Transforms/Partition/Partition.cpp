@@ -24,6 +24,8 @@ constexpr size_t kMostReductions = 16;
 constexpr unsigned kMostAxes = kMaxAxes - 12;
 /// The most ops that are copied for one use of a free op.
 constexpr unsigned kMostFreeOps = 24;
+/// The same for what unpacks words or tests sizes, which a kernel has to see.
+constexpr unsigned kMostNeededOps = 64;
 
 /// The distinct regions of a module.
 class RegionTable {
@@ -64,12 +66,13 @@ public:
   LogicalResult run(bool arranges);
 
 private:
-  /// An op that is copied into each region that uses it: a view, or a small
-  /// computation on indices, sizes and splats.
+  /// An op that is copied into each region that uses it: a view, a small
+  /// computation on indices, sizes and splats, or the unpacking of words.
   struct Free {
     unsigned size = 1;
     /// The tensor that it reads, if any.
     Value source;
+    bool readsSize = false, unpacks = false;
   };
 
   /// A region that is not yet launched, and the op whose place it takes.
@@ -118,6 +121,18 @@ static bool isStored(Operation *op) {
   return isa<ConstantOp>(op) || sliceOffset(op);
 }
 
+/// Whether `op` shifts several fields out of each word of `source`, or
+/// `continues` that. Handing the fields on would expand the words in memory.
+static bool unpacks(Operation *op, Value source, bool continues) {
+  auto call = dyn_cast<CallOp>(op);
+  auto result = cast<ShapedType>(op->getResult(0).getType());
+  if (call && call.getCallee() == Function::ShiftRight)
+    return result.getNumElements() >
+           cast<ShapedType>(source.getType()).getNumElements();
+  return continues && isa<IntegerType>(result.getElementType()) &&
+         (isa<CastOp>(op) || (call && call.getCallee() == Function::And));
+}
+
 Value Partitioner::sourceOf(Value value) const {
   auto found = freeOps.find(value.getDefiningOp());
   return found == freeOps.end() ? value : found->second.source;
@@ -132,17 +147,27 @@ void Partitioner::classify(Operation *op) {
   if (isStored(op))
     return;
   Free copy;
+  unsigned sources = 0;
   for (Value operand : op->getOperands()) {
-    copy.size += freeOps.lookup(operand.getDefiningOp()).size;
-    if (Value source = sourceOf(operand); source && !isSize(source))
+    Free below = freeOps.lookup(operand.getDefiningOp());
+    copy.size += below.size;
+    copy.readsSize |= below.readsSize || isSize(operand);
+    copy.unpacks |= below.unpacks;
+    if (Value source = sourceOf(operand); source && !isSize(source)) {
       copy.source = source;
+      ++sources;
+    }
   }
   // A padded view is work: storing it can take the tests out of a hot loop.
   auto view = dyn_cast<ViewOp>(op);
   bool cheap = copy.source
                    ? view && view.isTotal()
                    : isa<ViewOp, IotaOp>(op) || op->hasTrait<Pointwise>();
-  if (cheap && copy.size <= kMostFreeOps)
+  if (op->hasTrait<Pointwise>()) {
+    copy.unpacks = sources == 1 && unpacks(op, copy.source, copy.unpacks);
+    cheap |= copy.unpacks;
+  }
+  if (cheap && copy.size <= (copy.readsSize || copy.unpacks ? kMostNeededOps : kMostFreeOps))
     freeOps[op] = copy;
 }
 
@@ -267,14 +292,14 @@ void Partitioner::launch(Outlined &part) {
 }
 
 void Partitioner::listWork() {
+  for (Operation &op : body.without_terminator())
+    classify(&op);
+  giveResultsTheirOwnOps();
   DenseSet<Operation *> starts;
   for (auto [first, last, argument] : isolateUpdates(function)) {
     starts.insert(first);
     overwritten[last] = argument;
   }
-  for (Operation &op : body.without_terminator())
-    classify(&op);
-  giveResultsTheirOwnOps();
   for (Operation &op : body) {
     if (starts.contains(&op))
       borders.insert(work.size());

@@ -102,13 +102,12 @@ SmallVector<Update> luminal::isolateUpdates(func::FuncOp function) {
   for (OpOperand &result : end->getOpOperands()) {
     IntegerAttr updated = updatedBy(function, result.getOperandNumber());
     Operation *last = result.get().getDefiningOp();
-    if (!updated || isa_and_nonnull<LaunchOp>(last) ||
+    if (!updated || isa<LaunchOp>(last) ||
         cast<ShapedType>(result.get().getType()).getNumElements() == 0)
       continue;
     Value argument = function.getArgument(updated.getValue().getZExtValue());
-    Ops ops = last ? privateOps(last) : Ops();
-    if (llvm::count(end->getOperands(), result.get()) > 1 ||
-        llvm::none_of(argument.getUsers(),
+    Ops ops = privateOps(last);
+    if (llvm::none_of(argument.getUsers(),
                       [&](Operation *user) { return ops.contains(user); }) ||
         !canOverwrite(ops, argument)) {
       copied.push_back(&result);

@@ -16,9 +16,8 @@ struct Update {
   Value argument;
 };
 
-LogicalResult verifyUpdates(func::FuncOp function);
-
-/// Moves and adds ops, so that each such result comes from an `Update`.
+/// Moves and adds ops, so that each such result comes from an `Update`. Each
+/// result must have an op of its own.
 SmallVector<Update> isolateUpdates(func::FuncOp function);
 
 } // namespace mlir::luminal

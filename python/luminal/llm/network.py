@@ -59,7 +59,8 @@ class Network:
         """Adds the keys and values to a cache of their own, and lets each token attend to those up to itself."""
         tokens, size = queries.shape[0], self.config.head_size
         with self.graph.at("attention"):
-            keys, values = (self._remember(new).cast(Element.F32).unsqueeze(1) for new in (keys, values))
+            queries, keys = graph.stored(queries), graph.stored(keys)
+            keys, values = (cache.cast(Element.F32).unsqueeze(1) for cache in [self._remember(keys), self._remember(values)])
             # The axes are tokens, key-value heads, the heads that share one, positions and features.
             heads = queries.reshape((tokens, self.config.kv_heads, -1, 1, size))
             scores = graph.reduce_sum(heads * keys, -1) * size**-0.5

@@ -24,11 +24,10 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Runs:
-    """Weights that share a scale. Each is `scale * (code - zero) + shift`."""
+    """Weights that share a scale. Each is `scale * code + shift`, or `scale * (code - zero)` with its layout's zero."""
 
     codes: Value  # [groups, blocks, runs, words, rows]
     scale: Value  # [groups, blocks, runs, rows]
-    zero: int = 0
     shift: Value | None = None
 
 
@@ -75,15 +74,15 @@ def _five_bits(fields: Mapping[str, Value]) -> Value:
 
 
 def _q8_0(fields: Mapping[str, Value]) -> Runs:
-    return Runs(Blocks(fields, 1, 8).read("qs", lambda _, word: word) ^ 128 * EACH, _half(fields, "d"), zero=128)
+    return Runs(Blocks(fields, 1, 8).read("qs", lambda _, word: word) ^ 128 * EACH, _half(fields, "d"))
 
 
 def _q4_0(fields: Mapping[str, Value]) -> Runs:
-    return Runs(_nibbles(Blocks(fields, 1, 8)), _half(fields, "d"), zero=8)
+    return Runs(_nibbles(Blocks(fields, 1, 8)), _half(fields, "d"))
 
 
 def _q5_0(fields: Mapping[str, Value]) -> Runs:
-    return Runs(_five_bits(fields), _half(fields, "d"), zero=16)
+    return Runs(_five_bits(fields), _half(fields, "d"))
 
 
 def _q5_1(fields: Mapping[str, Value]) -> Runs:
@@ -117,12 +116,14 @@ def _q6_k(fields: Mapping[str, Value]) -> Runs:
     low = (low >> blocks.count(lambda run, _: run % 8 // 4 * 4)) & 15 * EACH
     high = (high >> blocks.count(lambda run, _: run % 8 // 2 * 2)) & 3 * EACH
     scale = runs.read("scales", lambda run, _: run).cast(Element.I32)
-    return Runs(low | (high << 4), _half(fields, "d", 16) * _per_run(scale), zero=32)
+    return Runs(low | (high << 4), _half(fields, "d", 16) * _per_run(scale))
 
 
 class Layout(NamedTuple):
     fields: Mapping[str, Field]
     unpack: Callable[[Mapping[str, Value]], Runs]
+    zero: int = 0
+    run: int = 32  # weights
 
 
 def _fields(**sizes: tuple[Element, int]) -> dict[str, Field]:
@@ -137,11 +138,11 @@ def _fields(**sizes: tuple[Element, int]) -> dict[str, Field]:
 _HALF, _WORD = (Element.F16, 1), Element.U32
 
 LAYOUTS = {
-    Format.Q8_0: Layout(_fields(d=_HALF, qs=(_WORD, 8)), _q8_0),
-    Format.Q4_0: Layout(_fields(d=_HALF, qs=(_WORD, 4)), _q4_0),
-    Format.Q5_0: Layout(_fields(d=_HALF, qh=(_WORD, 1), qs=(_WORD, 4)), _q5_0),
+    Format.Q8_0: Layout(_fields(d=_HALF, qs=(_WORD, 8)), _q8_0, zero=128),
+    Format.Q4_0: Layout(_fields(d=_HALF, qs=(_WORD, 4)), _q4_0, zero=8),
+    Format.Q5_0: Layout(_fields(d=_HALF, qh=(_WORD, 1), qs=(_WORD, 4)), _q5_0, zero=16),
     Format.Q5_1: Layout(_fields(d=_HALF, m=_HALF, qh=(_WORD, 1), qs=(_WORD, 4)), _q5_1),
     Format.Q4_K: Layout(_fields(d=_HALF, dmin=_HALF, scales=(_WORD, 3), qs=(_WORD, 32)), _k_runs),
     Format.Q5_K: Layout(_fields(d=_HALF, dmin=_HALF, scales=(_WORD, 3), qh=(_WORD, 8), qs=(_WORD, 32)), _k_runs),
-    Format.Q6_K: Layout(_fields(ql=(_WORD, 32), qh=(_WORD, 16), scales=(Element.I8, 16), d=_HALF), _q6_k),
+    Format.Q6_K: Layout(_fields(ql=(_WORD, 32), qh=(_WORD, 16), scales=(Element.I8, 16), d=_HALF), _q6_k, zero=32, run=16),
 }
