@@ -177,6 +177,7 @@ public:
 
   LogicalResult optimize() {
     std::string bits = std::to_string(target.vectorBytes * 8);
+    bool hasDots = llvm::any_of(*module, std::mem_fn(&llvm::Function::isTargetIntrinsic));
     for (llvm::Function &function : *module) {
       if (function.isDeclaration())
         continue;
@@ -185,6 +186,10 @@ public:
       function.addFnAttr("target-features", target.features);
       function.addFnAttr("prefer-vector-width", bits);
       function.addFnAttr("min-legal-vector-width", bits);
+      // Only with a frame pointer are spilled vectors aligned. Sums of integer
+      // dot products lie inside sums of floats, which spill in the hot loop.
+      if (hasDots)
+        function.addFnAttr("frame-pointer", "all");
       normalizeAllocas(function);
     }
     if (failed(runLlvmPasses(*module, kCleanup, *machine, loc)))

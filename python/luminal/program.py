@@ -157,7 +157,14 @@ def load(path: StrPath, *, trust_weights: bool = False, **options: Any) -> Progr
         if name in _NEED_SOURCE and value:
             raise Error(f"{os.fspath(path)!r} is a compiled program, and {name} needs its source")
     share_threads()
-    return Program(_native.load(_encode_path(path), _keywords(options), bool(trust_weights)))
+    keywords, opened = _placed(options)
+    return Program(_native.load(_encode_path(path), keywords, bool(trust_weights), opened))
+
+
+def describe_cache(**options: Any) -> tuple[str, bytes]:
+    """The cache's folder, or an empty string. And what decides a program besides its source and these options."""
+    folder, identity = _native.describe_cache(_placed(options)[0])
+    return os.fsdecode(folder), identity
 
 
 def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: dict[str, Any]) -> Program:
@@ -167,17 +174,22 @@ def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: d
         raise Error(f"parameters needs a mapping of tensors or a path, not a {type(parameters).__name__}")
     check_bytecode(path, text)
     share_threads()
-    opened = None
-    if isinstance(device := options.get("device"), Device):
-        if options.get("threads") not in (None, device.threads):
-            raise Error("`threads` belongs to the `Device`, so give it there")
-        options, opened = {**options, "device": device.name, "threads": device.threads}, device._native
-    native, remarks, explanation = _native.compile(path, text, dict(parameters or {}), _keywords(options), opened)
+    native, remarks, explanation = _native.compile(path, text, dict(parameters or {}), *_placed(options))
     for remark in remarks:
         warnings.warn(_decode(remark), RuntimeWarning, stacklevel=3)
     if explanation:
         print(_decode(explanation), end="")
     return Program(native)
+
+
+def _placed(options: Mapping[str, Any]) -> tuple[list[tuple[str, bytes | None]], _native.Place | None]:
+    """The keywords, and the device if it is open already."""
+    device = options.get("device")
+    if not isinstance(device, Device):
+        return _keywords(options), None
+    if options.get("threads") not in (None, device.threads):
+        raise Error("`threads` belongs to the `Device`, so give it there")
+    return _keywords({**options, "device": device.name, "threads": device.threads}), device._native
 
 
 def _keywords(options: Mapping[str, Any]) -> list[tuple[str, bytes | None]]:

@@ -1,6 +1,9 @@
 """Tiny random models on the real engine, against a reference in NumPy."""
 
 import dataclasses
+import os
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import luminal
 from llama_reference import TINY, write_folder, write_gguf
 from luminal.llm.checkpoint import open_checkpoint
 from luminal.llm.engine import Engine
+from tools import run
 
 # No multiple of the 32 rows of a group.
 SMALL = dataclasses.replace(TINY, layers=1, vocabulary=300)
@@ -53,9 +57,9 @@ def test_feeds_of_any_size_share_one_cache(architecture, tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize("format", ["F32", "Q4_0", "Q6_K"])
 @pytest.mark.parametrize("device", ["vulkan", "cuda"])
-def test_gpus(device, format, tmp_path, in_simulator):
-    reference = write_gguf(tmp_path / "m.gguf", format, SMALL)
-    check(engine_for(tmp_path / "m.gguf", 64, device=device), reference, [5, 1, 1], format)
+def test_gpus(device, format, tmp_path, simulated_cuda):
+    # A process finds its CUDA driver when it starts.
+    run(sys.executable, __file__, device, format, tmp_path, env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)})
 
 
 @pytest.mark.full
@@ -85,3 +89,21 @@ def test_bad_tokens_are_refused(tokens, message, tmp_path):
     write_gguf(tmp_path / "m.gguf", config=SMALL)
     with pytest.raises(luminal.Error, match=message):
         engine_for(tmp_path / "m.gguf").feed(tokens)
+
+
+def test_a_warm_start_compiles_nothing_and_survives_damage(tmp_path, monkeypatch):
+    reference = write_gguf(tmp_path / "m.gguf", config=SMALL)
+    options = {"cache_dir": tmp_path / "cache"}
+    engine_for(tmp_path / "m.gguf", **options).feed([1])
+    with monkeypatch.context() as patch:
+        patch.delattr("luminal.llm.engine.Network")
+        check(engine_for(tmp_path / "m.gguf", **options), reference, [1, 1], "F32")
+    [program] = (tmp_path / "cache/programs").iterdir()
+    program.write_bytes(program.read_bytes()[:-100])
+    check(engine_for(tmp_path / "m.gguf", **options), reference, [1, 1], "F32")
+
+
+if __name__ == "__main__":
+    device, format, path = sys.argv[1], sys.argv[2], Path(sys.argv[3]) / "m.gguf"
+    reference = write_gguf(path, format, SMALL)
+    check(engine_for(path, 64, device=device), reference, [5, 1, 1], format)

@@ -205,7 +205,7 @@ public:
   SmallVector<const Loop *> coreLoops() const;
 
   /// Variables from this number on stand for the `scalars`.
-  static constexpr unsigned kFirstScalar = 1U << 21;
+  static constexpr unsigned kFirstScalar = 1U << 23;
   /// The variable of `scalar`, which is added if it is new.
   Index variableOf(const RunTimeScalar &scalar);
   /// The scalar that variable `number` stands for, or null.

@@ -10,6 +10,7 @@ from luminal import Error
 from luminal.llm import architectures
 from luminal.llm.checkpoint import Checkpoint
 from luminal.llm.network import Network
+from luminal.llm.store import Store
 from luminal.llm.weights import Weights
 from luminal.program import Device, Program, Resident, compile_text
 
@@ -32,9 +33,11 @@ class Engine:
 
     def __init__(self, checkpoint: Checkpoint, context: int, **options: Any) -> None:
         self._forward = architectures.find(checkpoint)
-        self._checkpoint, self._options = checkpoint, options
-        self._device = Device(options.pop("device", None), options.pop("threads", None))
-        self._weights = Weights(self._device)
+        device = Device(options.pop("device", None), options.pop("threads", None))
+        self._checkpoint, self._options = checkpoint, {**options, "device": device}
+        self._store = Store(checkpoint, self._options)
+        self._budget = _USUAL_BUDGET if options.get("budget") is None else float(options["budget"])
+        self._weights = Weights(device)
         self._variants: dict[tuple[int, bool], _Variant] = {}
         self._caches: list[Resident] = []
         self.context = context
@@ -97,24 +100,32 @@ class Engine:
         key = (min(most, self.context), scores_all)
         if key not in self._variants:
             try:
-                self._variants[key] = self._compile(*key, share)
+                self._variants[key] = self._load(*key, share * self._budget)
             except BaseException:
                 self._weights.cancel()
                 raise
         return self._variants[key]
 
-    def _compile(self, tokens: int, scores_all: bool, share: float) -> _Variant:
+    def _load(self, tokens: int, scores_all: bool, budget: float) -> _Variant:
+        name = f"{tokens} {self.context} {scores_all}"
+        if found := self._store.find(name, budget):
+            program, tensors = found
+        else:
+            program, tensors = self._compile(tokens, scores_all, budget)
+            self._store.add(name, budget, program, tensors)
+        logits, *caches = program.results
+        if not self._caches:
+            self._caches = [self._weights.zeros(cache.shape, cache.dtype) for cache in caches]
+        planes = [self._weights.load(name, self._checkpoint.tensors[name]) for name in tensors]
+        weights = [plane.resident() for fields in planes for plane in fields.values()]
+        return _Variant(program, np.zeros(tokens, np.int32), weights, np.empty(logits.shape, np.float32))
+
+    def _compile(self, tokens: int, scores_all: bool, budget: float) -> tuple[Program, list[str]]:
         net = Network(self._checkpoint, self._weights, tokens, self.context, scores_all)
         logits = self._forward(net)
-        if unused := sorted(self._checkpoint.tensors.keys() - self._weights.planes.keys() - {"rope_freqs.weight"}):
+        if unused := sorted(self._checkpoint.tensors.keys() - {*net.tensors, "rope_freqs.weight"}):
             raise self._checkpoint.unsupported(f"the tensor {unused[0]}")
-        budget = self._options.get("budget")
-        options = {**self._options, "budget": share * float(_USUAL_BUDGET if budget is None else budget)}
-        program = compile_text(net.text(logits), device=self._device, **options)
-        if not self._caches:
-            self._caches = [self._weights.zeros(cache.shape, cache.element) for cache, _ in net.caches]
-        weights = [plane.resident() for plane in net.planes]
-        return _Variant(program, np.zeros(tokens, np.int32), weights, np.empty(logits.shape, np.float32))
+        return compile_text(net.text(logits), **{**self._options, "budget": budget}), list(net.tensors)
 
 
 def _chunks(tokens: Sequence[int], most: int) -> Iterator[Sequence[int]]:

@@ -6,24 +6,23 @@ from luminal import graph
 from luminal.graph import Element, Graph, Value
 from luminal.llm.checkpoint import Checkpoint
 from luminal.llm.matrices import Activations, Matrix
-from luminal.llm.weights import FLOATS, Plane, Weights
+from luminal.llm.weights import FLOATS, Weights
 
 
 class Network:
     """The graph takes the tokens, their count, the position of the first, the length that the cache will have, and
-    then `planes`. It gives the logits, and updates `caches`. Activations are [tokens, width], in f32."""
+    then the planes of `tensors`. It gives the logits, and updates `caches`. Activations are [tokens, width], in f32."""
 
     def __init__(self, checkpoint: Checkpoint, weights: Weights, tokens: int, context: int, scores_all: bool) -> None:
         self.config = checkpoint.config
         self.graph = Graph()
-        self.planes: list[Plane] = []
+        self.tensors: dict[str, dict[str, Value]] = {}
         self.caches: list[tuple[Value, Value]] = []  # before and after
         self._checkpoint, self._weights, self._context, self._scores_all = checkpoint, weights, context, scores_all
         self._tokens = self.graph.input([tokens], Element.I32, "tokens")
         self._count, start, self._length = (self.graph.input([], Element.I32, n) for n in ("count", "start", "length"))
         # Clamped numbers can bound loops.
         self._start = graph.minimum(graph.maximum(start, 0), context - 1)
-        self._fields: dict[str, dict[str, Value]] = {}
         self._activations: dict[str, Activations] = {}
         # As in llama.cpp, unless the weights are exact too.
         is_quantized = any(tensor.format not in FLOATS for tensor in checkpoint.tensors.values())
@@ -100,11 +99,10 @@ class Network:
         return after
 
     def _load(self, name: str, *shape: int) -> dict[str, Value]:
-        if name not in self._fields:
+        if name not in self.tensors:
             planes = self._weights.load(name, self._checkpoint.tensor(name, *shape))
-            self.planes += planes.values()
-            self._fields[name] = {key: self.graph.input(plane.shape, plane.element) for key, plane in planes.items()}
-        return self._fields[name]
+            self.tensors[name] = {key: self.graph.input(plane.shape, plane.element) for key, plane in planes.items()}
+        return self.tensors[name]
 
     def _matrix(self, name: str, rows: int, columns: int) -> Matrix:
         planes = self._load(f"{name}.weight", rows, columns)

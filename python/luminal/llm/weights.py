@@ -47,27 +47,27 @@ class Weights:
         self._device = device
         self._reader = ThreadPoolExecutor(device.threads or 2)
         self._slab = np.empty(0, np.uint8)
-        self.planes: dict[str, dict[str, Plane]] = {}
+        self._planes: dict[str, dict[str, Plane]] = {}
 
     def load(self, name: str, tensor: Tensor) -> dict[str, Plane]:
-        if name not in self.planes:
+        if name not in self._planes:
             group = GROUP if len(tensor.shape) > 1 else 1
             outer = (-(-tensor.rows // group), tensor.shape[-1] // tensor.format.block)
             fields = _fields_of(tensor)
             arrays = {key: self._allocate((*outer, field.count, group), field.element) for key, field in fields.items()}
             loading = self._reader.submit(self._fill, tensor, arrays)
-            self.planes[name] = {key: Plane(arrays[key].shape, fields[key].element, loading, key) for key in fields}
-        return self.planes[name]
+            self._planes[name] = {key: Plane(arrays[key].shape, fields[key].element, loading, key) for key in fields}
+        return self._planes[name]
 
-    def zeros(self, shape: Shape, element: Element) -> Resident:
+    def zeros(self, shape: Shape, dtype: str) -> Resident:
         # The system gives pages of zeros only once they are used.
-        size = math.prod(shape) * element.bits // 8
-        return self._device.keep(_aligned(np.zeros(size + 64, np.uint8))[:size].view(_dtype(element)).reshape(shape))
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        return self._device.keep(_aligned(np.zeros(size + 64, np.uint8))[:size].view(dtype).reshape(shape))
 
     def cancel(self) -> None:
         """Forgets the tensors whose reading has not begun."""
-        self.planes = {
-            name: planes for name, planes in self.planes.items() if not next(iter(planes.values())).loading.cancel()
+        self._planes = {
+            name: planes for name, planes in self._planes.items() if not next(iter(planes.values())).loading.cancel()
         }
 
     def _allocate(self, shape: Shape, element: Element) -> NDArray[Any]:
