@@ -1,8 +1,12 @@
-"""Builds programs in the twelve operations, for the frontends. Shapes are static, and nothing is computed here."""
+"""Builds programs in the twelve operations, for the frontends. Nothing is computed here.
+
+An extent is an `int`, or a `Size` that each run chooses up to a bound.
+"""
 
 from luminal.graph.core import Graph
+from luminal.graph.dynamic import unmerged
 from luminal.graph.elements import Element, Scalar
-from luminal.graph.index import Index, Subscript, flatten_index, unflatten_index
+from luminal.graph.index import Index, Subscript, flatten_index, tiled, unflatten_index
 from luminal.graph.movement import (
     Border,
     Combine,
@@ -82,7 +86,31 @@ from luminal.graph.reductions import (
     softmax,
     sort,
 )
-from luminal.graph.value import Operand, Shape, Unsupported, Value, broadcast_shapes, replaced, unify
+from luminal.graph.size import (
+    NotBounded,
+    Size,
+    at_bounds,
+    dimension,
+    evaluate,
+    greatest,
+    is_dynamic,
+    least,
+    lower,
+    same,
+    same_shape,
+    upper,
+)
+from luminal.graph.value import (
+    Operand,
+    Shape,
+    Unsupported,
+    Value,
+    broadcast_shapes,
+    counted_from_front,
+    replaced,
+    sliced,
+    unify,
+)
 
 __all__ = [
     "Axes",
@@ -91,9 +119,11 @@ __all__ = [
     "Element",
     "Graph",
     "Index",
+    "NotBounded",
     "Operand",
     "Scalar",
     "Shape",
+    "Size",
     "Subscript",
     "Unary",
     "Unsupported",
@@ -105,6 +135,7 @@ __all__ = [
     "arg_min",
     "asin",
     "asinh",
+    "at_bounds",
     "atan",
     "atan2",
     "atanh",
@@ -117,10 +148,13 @@ __all__ = [
     "copy_sign",
     "cos",
     "cosh",
+    "counted_from_front",
     "cumulative_sum",
+    "dimension",
     "equal",
     "erf",
     "erfc",
+    "evaluate",
     "exp",
     "exp2",
     "expm1",
@@ -129,13 +163,17 @@ __all__ = [
     "floor_divide",
     "floor_mod",
     "gather",
+    "greatest",
+    "is_dynamic",
     "is_inf",
     "is_nan",
+    "least",
     "log",
     "log1p",
     "log2",
     "log10",
     "log_softmax",
+    "lower",
     "matmul",
     "maximum",
     "minimum",
@@ -155,12 +193,15 @@ __all__ = [
     "round_away",
     "round_even",
     "rsqrt",
+    "same",
+    "same_shape",
     "scan",
     "scatter",
     "scatter_along",
     "sigmoid",
     "sin",
     "sinh",
+    "sliced",
     "softmax",
     "sort",
     "sqrt",
@@ -169,10 +210,13 @@ __all__ = [
     "take_along",
     "tan",
     "tanh",
+    "tiled",
     "transposed_convolution",
     "trunc",
     "unflatten_index",
     "unify",
+    "unmerged",
+    "upper",
     "where",
     "windows",
     "wrap_negative",

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from luminal.graph.dynamic import aligned, dense, emit_gather
 from luminal.graph.elements import Element, Scalar
 from luminal.graph.pointwise import equal, floor_mod, maximum, minimum, where
 from luminal.graph.reductions import reduce_max, reduce_min, reduce_product, reduce_sum
+from luminal.graph.size import always_at_most, is_dynamic, same, upper
 from luminal.graph.value import Value, broadcast_shapes, replaced
 
 Combine = Literal["replace", "add", "mul", "max", "min"]
@@ -17,17 +19,32 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
     axis = first.axis(axis)
     if any(replaced(x.shape, axis, 0) != replaced(first.shape, axis, 0) or x.element != first.element for x in parts):
         raise ValueError(f"cannot join {', '.join(part.type for part in parts)} along axis {axis}")
-    parts = [part for part in parts if part.shape[axis]] or [first]
+    parts = [part for part in parts if upper(part.shape[axis])] or [first]
     if len(parts) == 1:
         return parts[0]
     shape = replaced(first.shape, axis, sum(part.shape[axis] for part in parts))
+    if is_dynamic(*(part.shape[axis] for part in parts[:-1])):
+        return _joined_at_run_time(parts, axis, shape)
+    parts, factors = aligned([dense(part, [axis]) for part in parts])
     names, types = ", ".join(part.name for part in parts), ", ".join(part.type for part in parts)
-    return first.graph.emit(shape, first.element, lambda to: f"tensor.concat dim({axis}) {names} : ({types}) -> {to}")
+    op = f"tensor.concat dim({axis}) {names} : ({types})"
+    return first.graph.emit(shape, first.element, lambda to: f"{op} -> {to}", factors)
+
+
+def _joined_at_run_time(parts: Sequence[Value], axis: int, shape: Sequence[int]) -> Value:
+    def placed(part: Value, start: int) -> Value:
+        return part.view(shape, lambda at: [*at[:axis], at[axis] - start, *at[axis + 1 :]])
+
+    joined, end = placed(parts[0], 0), parts[0].shape[axis]
+    for part in parts[1:]:
+        joined = where(part.graph.position(shape, axis) < end, joined, placed(part, end))
+        end += part.shape[axis]
+    return joined
 
 
 def pad(x: Value, widths: Sequence[tuple[int, int]], fill: Scalar = 0) -> Value:
     """`widths` has what comes before and after each axis. A negative one crops."""
-    if not any(before or after for before, after in widths):
+    if all(same(before, 0) and same(after, 0) for before, after in widths):
         return x
     shape = [before + extent + after for extent, (before, after) in zip(x.shape, widths, strict=True)]
     return x.view(shape, lambda at: [i - before for i, (before, _) in zip(at, widths, strict=True)], fill)
@@ -54,14 +71,22 @@ def gather(x: Value, subscripts: Sequence[Value]) -> Value:
         return x
     outer, inner = broadcast_shapes(*(index.shape for index in subscripts)), x.shape[len(subscripts) :]
     shape = outer + inner
-    if 0 in shape:
+    if 0 in map(upper, shape):
         return x.graph.full(shape, 0, x.element)
     if x.size == 0:
         raise ValueError("cannot gather from an empty tensor")
-    indices = [index.reshape(index.shape + (1,) * len(inner)).broadcast_to(shape) for index in subscripts]
+    clamped = map(_clamped, subscripts, x.shape)
+    indices = [index.reshape(index.shape + (1,) * len(inner)).broadcast_to(shape) for index in clamped]
     indices += [x.graph.position(shape, axis) for axis in range(len(outer), len(shape))]
-    names, types = ", ".join(index.name for index in indices), ", ".join(index.type for index in indices)
-    return x.graph.emit(shape, x.element, lambda to: f"luminal.gather {x.name}[{names}] : ({x.type}, {types}) -> {to}")
+    return emit_gather(dense(x), indices)
+
+
+def _clamped(index: Value, extent: int) -> Value:
+    """The op itself clamps only to the bound."""
+    known = index.graph.position_extents.get(index)
+    if not is_dynamic(extent) or (known is not None and always_at_most(known, extent)):
+        return index
+    return minimum(index if index.element.bits >= 32 else index.cast(Element.I32), extent - 1)
 
 
 def take(x: Value, index: Value, axis: int) -> Value:

@@ -4,13 +4,17 @@ import math
 from collections.abc import Callable
 
 from luminal.graph.elements import Element
-from luminal.graph.value import Operand, Value, broadcast_shapes, call, emit_pointwise, unify
+from luminal.graph.value import Operand, Value, broadcast_shapes, call, emit_elementwise, emit_pointwise, unify
 
 Unary = Callable[[Value], Value]
 
 
+def _emit(op: str, *values: Value) -> Value:
+    return emit_elementwise(values, values[0].element, lambda xs, to: f"{op} {', '.join(x.name for x in xs)} : {to}")
+
+
 def _op(name: str) -> Unary:
-    return lambda x: x.graph.emit(x.shape, x.element, lambda result: f"{name} {x.name} : {result}")
+    return lambda x: _emit(name, x)
 
 
 def _library(function: str) -> Unary:
@@ -69,9 +73,8 @@ def power(base: Operand, exponent: Operand) -> Value:
     """Integers wrap."""
     x, y = unify(base, exponent)
     if x.element.is_float:
-        return x.graph.emit(x.shape, x.element, lambda result: f"math.powf {x.name}, {y.name} : {result}")
-    a, b = x.cast(Element.I64), y.cast(Element.I64)
-    return x.graph.emit(x.shape, a.element, lambda result: f"math.ipowi {a.name}, {b.name} : {result}").cast(x.element)
+        return _emit("math.powf", x, y)
+    return _emit("math.ipowi", x.cast(Element.I64), y.cast(Element.I64)).cast(x.element)
 
 
 def quotient(a: Operand, b: Operand) -> Value:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from luminal.graph.elements import Scalar
+from luminal.graph.elements import Element, Scalar
 from luminal.graph.index import Index, Subscript
 from luminal.graph.movement import pad
 from luminal.graph.reductions import reduce_sum
+from luminal.graph.size import is_dynamic
 from luminal.graph.value import Value
 
 Widths = Sequence[tuple[int, int]]
@@ -15,6 +16,9 @@ def matmul(a: Value, b: Value) -> Value:
     """As in NumPy. A product of 16-bit floats is rounded only after its sum."""
     if not a.rank or not b.rank or a.shape[-1] != b.shape[max(b.rank - 2, 0)]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    if is_dynamic(a.shape[-1]) and a.element is b.element and a.element in (Element.F16, Element.BF16):
+        # With a mask between them, the product is no longer the sum's own operand.
+        return matmul(a.widened(), b.widened()).cast(a.element)
     if b.rank == 1:
         return reduce_sum(a * b, -1)
     if a.rank == 1:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
-from luminal.graph.elements import Element
+from luminal.graph.dynamic import dense, masked, unmerged
+from luminal.graph.elements import Element, Scalar
 from luminal.graph.pointwise import equal, exp, is_nan, log, where
 from luminal.graph.value import Value
 
@@ -16,23 +17,31 @@ def normalize_axes(x: Value, axes: Axes) -> list[int]:
     return sorted({x.axis(axis) for axis in (axes if isinstance(axes, Sequence) else [axes])})
 
 
-def _reduce(x: Value, axes: Axes, keep: bool, op: Callable[[list[int], str], str]) -> Value:
-    dims = normalize_axes(x, axes)
-    if not dims:
+def _reduce(x: Value, axes: Axes, keep: bool, identity: Scalar, op: Callable[[Value, list[int], str], str]) -> Value:
+    """`op` makes its text from the terms, their axes and the result's type."""
+    reduced = normalize_axes(x, axes)
+    if not reduced:
         return x
-    shape = [extent for axis, extent in enumerate(x.shape) if axis not in dims]
-    result = x.graph.emit(shape, x.element, lambda to: op(dims, to))
-    return result.reshape([1 if axis in dims else extent for axis, extent in enumerate(x.shape)]) if keep else result
+    terms, dims = unmerged(x, reduced)
+    terms = masked(terms, dims, identity)
+    kept = [axis for axis in range(terms.rank) if axis not in dims]
+    factors = {to: terms.factors[axis] for to, axis in enumerate(kept) if axis in terms.factors}
+    result = x.graph.emit([terms.shape[axis] for axis in kept], x.element, lambda to: op(terms, dims, to), factors)
+    return result.reshape([1 if axis in reduced else extent for axis, extent in enumerate(x.shape)]) if keep else result
 
 
 def reduce_sum(x: Value, axes: Axes = None, keep: bool = False) -> Value:
     """16-bit floats are added in `F32`."""
-    return _reduce(x, axes, keep, lambda dims, to: f"luminal.sum_reduce {x.name} dims {dims} : {x.type} -> {to}")
+    return _reduce(x, axes, keep, 0, _spelled("luminal.sum_reduce"))
 
 
 def reduce_max(x: Value, axes: Axes = None, keep: bool = False) -> Value:
     """Propagates NaN. Of booleans it is "any", and of nothing the lowest value."""
-    return _reduce(x, axes, keep, lambda dims, to: f"luminal.max_reduce {x.name} dims {dims} : {x.type} -> {to}")
+    return _reduce(x, axes, keep, x.element.lowest, _spelled("luminal.max_reduce"))
+
+
+def _spelled(op: str) -> Callable[[Value, list[int], str], str]:
+    return lambda x, dims, to: f"{op} {x.name} dims {dims} : {x.type} -> {to}"
 
 
 def reversed_order(x: Value) -> Value:
@@ -48,9 +57,12 @@ def reduce_product(x: Value, axes: Axes = None, keep: bool = False) -> Value:
     wide = x.widened() if x.element.is_float else x.cast(Element.I64)
     reduced = normalize_axes(x, axes)
     ones = x.graph.full([extent for axis, extent in enumerate(x.shape) if axis not in reduced], 1, wide.element)
-    op = f"linalg.reduce {{ arith.mul{'f' if x.element.is_float else 'i'} }} ins({wide.name} : {wide.type})"
-    result = _reduce(wide, axes, keep, lambda dims, to: f"{op} outs({ones.name} : {to}) dimensions = {dims}")
-    return result.cast(x.element)
+    op = f"linalg.reduce {{ arith.mul{'f' if x.element.is_float else 'i'} }}"
+
+    def text(terms: Value, dims: list[int], to: str) -> str:
+        return f"{op} ins({terms.name} : {terms.type}) outs({ones.name} : {to}) dimensions = {dims}"
+
+    return _reduce(wide, axes, keep, 1, text).cast(x.element)
 
 
 def reduce_mean(x: Value, axes: Axes = None, keep: bool = False) -> Value:
@@ -91,6 +103,7 @@ def scan(x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> Value
     axis = x.axis(axis)
     if x.size == 0:
         return x
+    x = dense(x)  # The padding then comes after every live prefix.
     body = x.graph.region([x.element] * 2, combine, "tm_tensor.yield")
     op = f"tm_tensor.scan dimension({axis}) inclusive(true) ins({x.name} : {x.type}) outs({x.name} : {x.type}) {body}"
     types = [(x.shape, x.element), (x.shape[:axis] + x.shape[axis + 1 :], x.element)]
@@ -107,6 +120,10 @@ def sort(x: Value, axis: int, descending: bool = False) -> tuple[Value, Value]:
     position = x.graph.position(x.shape, axis)
     if x.size == 0:
         return x, position
+    # The padding sorts last, also among equals.
+    x = masked(
+        dense(x), [axis], x.element.lowest if descending else math.nan if x.element.is_float else x.element.highest
+    )
 
     def before(a: Value, b: Value, *_: Value) -> Value:
         low, high = (b, a) if descending else (a, b)
