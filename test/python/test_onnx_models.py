@@ -84,7 +84,7 @@ def test_wrong_arguments(difference, positional, named, message):
 
 
 def test_each_shape_is_compiled_once():
-    model = build(dense())
+    model = build(dense(), bound=False)
     assert model.programs == []
     for rows in 2, 1, 0, 2, 1:
         check_dense(model, X[:rows])
@@ -93,7 +93,7 @@ def test_each_shape_is_compiled_once():
 
 
 def test_threads_share_a_bounded_set_of_programs():
-    model = build("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    model = build("g (float[n] x) => (float[n] y) { y = Neg(x) }", bound=False)
     inputs = [np.arange(1 + index % (MAX_PROGRAMS + 2), dtype=np.float32) for index in range(24)]
     with ThreadPoolExecutor(3) as pool:
         for x, (y,) in zip(inputs, pool.map(model, inputs), strict=True):

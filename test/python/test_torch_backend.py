@@ -138,7 +138,7 @@ def test_changed_shapes(dynamic, programs):
 
 
 def test_the_least_recent_shape_is_dropped(programs):
-    ours = compiled(lambda x: x.sum(), dynamic=True, max_shapes=2)
+    ours = compiled(lambda x: x.sum(), dynamic=True, max_shapes=2, bound=False)
     with pytest.warns(RuntimeWarning, match="max_shapes"):
         sums = [ours(torch.ones(size)).item() for size in (2, 3, 2, 4, 2, 3)]
     assert sums == [2, 3, 2, 4, 2, 3]
@@ -215,7 +215,7 @@ def determinants(x):
 
 
 def test_an_op_in_eager_warns_once(programs):
-    ours = compiled(determinants, fallback=True, dynamic=True)
+    ours = compiled(determinants, fallback=True, dynamic=True, bound=False)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for x in (randn(2, 3, 3), randn(2, 3, 3), randn(4, 3, 3)):

@@ -13,7 +13,7 @@ __all__ = ["Backend", "Model", "Port", "compile", "export"]
 
 
 def compile(model: ModelProto | StrPath, **options: Any) -> Model:
-    """Compiles now if the model fixes all its shapes, and otherwise at each call with new ones."""
+    """Compiles now if the model fixes or `bound` limits all its shapes, and otherwise as calls need it."""
     compiled = Model(model, options)
     compiled.compile_ahead()
     return compiled

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from luminal.graph import Graph, Unsupported, Value
+from luminal.graph import Graph, NotBounded, Unsupported, Value
 from luminal.onnx import ops  # noqa: F401 (fills the table of rules)
 from luminal.onnx.folding import fold
 from luminal.onnx.node import NEWEST_OPSET, RULES, Check, Decide, Node, Output, Rule
@@ -27,8 +27,8 @@ def blaming(operation: Operation) -> Iterator[None]:
     """Puts the node's name before the cause of a refusal."""
     try:
         yield
-    except Unsupported as error:
-        raise Unsupported(f"{operation.label}: {error}") from None
+    except (NotBounded, Unsupported) as error:
+        raise type(error)(f"{operation.label}: {error}") from None
     except (ValueError, IndexError, ArithmeticError) as error:
         raise ValueError(f"{operation.label}: {error}") from error
 

@@ -1,17 +1,16 @@
 """Folds shape arithmetic. Nothing that depends on the elements of an input is folded."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from luminal.graph import Shape
+from luminal.graph import NotBounded, Shape, greatest, least, lower
 from luminal.onnx.node import Node
 from luminal.onnx.ops.reductions import reduced_axes
 from luminal.onnx.ops.shapes import slices
-from luminal.onnx.tensors import SMALL, Array, Item, Tensor, is_narrow
+from luminal.onnx.tensors import SMALL, Array, Item, Tensor, fit, is_narrow, is_small
 
 # Each has one right result, so it does not matter who computes it.
 _POINTWISE: dict[str, Callable[..., Any]] = {
@@ -47,7 +46,7 @@ _REDUCTIONS: dict[str, np.ufunc] = {
 def _evaluate(node: Node, arrays: list[Array], shapes: list[Shape]) -> list[Any] | None:
     """The node's rule has checked the operands and found the `shapes` of the outputs."""
     x, shape = arrays[0], shapes[0]
-    is_integer = x.dtype.kind in "iu"
+    is_integer = x.dtype.kind in "iuO"
     match node.op:
         case op if op in _POINTWISE:
             return [_POINTWISE[op](*arrays)]
@@ -77,15 +76,45 @@ def _evaluate(node: Node, arrays: list[Array], shapes: list[Shape]) -> list[Any]
     return None
 
 
+def _evaluate_sizes(node: Node, arrays: list[Array], tensors: list[Tensor]) -> list[Item] | None:
+    """As `_evaluate`, on arrays of objects. None leaves it to the program, which gets the sizes as arguments."""
+    results: list[Any] | None
+    try:
+        if node.op in ("Div", "Mod"):
+            # Only then do all ways of rounding a quotient agree.
+            if min(map(lower, arrays[0].flat), default=0) < 0 or min(map(lower, arrays[1].flat), default=1) < 1:
+                return None
+            results = [(np.floor_divide if node.op == "Div" else np.remainder)(*arrays)]
+        elif node.op in ("Min", "Max"):
+            results = [functools.reduce(np.frompyfunc(least if node.op == "Min" else greatest, 2, 1), arrays)]
+        elif node.op == "Range" or (node.op == "Gather" and arrays[1].dtype == object):
+            return None
+        else:
+            results = _evaluate(node, arrays, [tensor.shape for tensor in tensors])
+    except NotBounded:
+        return None
+    if results is None:
+        return None
+    pairs = [(np.array(x, object).reshape(like.shape), like.dtype) for x, like in zip(results, tensors, strict=True)]
+    if not all(fit(x, dtype) for x, dtype in pairs):
+        return None
+    return [Tensor.of_sizes(node.graph, x, dtype) for x, dtype in pairs]
+
+
 def fold(node: Node, outputs: list[Item]) -> list[Item]:
-    """Constants in place of small `outputs`, if the inputs are small constants."""
+    """Constants or sizes in place of small `outputs`, if the inputs are small and such."""
     inputs = [item for item in node.items if item is not None]
-    arrays = [item.constant for item in inputs if isinstance(item, Tensor) and item.constant is not None]
-    if not arrays or len(arrays) < len(inputs) or any(x.size > SMALL or is_narrow(x.dtype) for x in arrays):
+    known = (item.constant if item.sizes is None else item.sizes for item in inputs if isinstance(item, Tensor))
+    arrays = [array for array in known if array is not None]
+    if not arrays or len(arrays) < len(inputs):
         return outputs
-    tensors = [item for item in outputs if isinstance(item, Tensor) and math.prod(item.shape) <= SMALL]
+    if any(x.size > SMALL or (x.dtype != object and is_narrow(x.dtype)) for x in arrays):
+        return outputs
+    tensors = [item for item in outputs if isinstance(item, Tensor) and is_small(item.shape)]
     if len(tensors) < len(outputs) or node["broadcast"]:
         return outputs
+    if any(x.dtype == object for x in arrays):
+        return _evaluate_sizes(node, arrays, tensors) or outputs
     with np.errstate(all="ignore"):
         results = _evaluate(node, arrays, [tensor.shape for tensor in tensors])
     if results is None:

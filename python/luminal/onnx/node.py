@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from luminal.graph import Element, Graph, Unsupported, Value, reduce_max
+from luminal.graph import Element, Graph, Size, Unsupported, Value, reduce_max
 from luminal.onnx.schemas import Schema
 from luminal.onnx.tensors import Array, Item, Tensor, is_narrow
 
@@ -125,9 +125,11 @@ class Node:
         self.checks.append(Check(reduce_max((x < least) | (x > most)), message))
 
     def elements(self, tensor: Tensor) -> Array:
-        """For what decides a shape, an axis or a branch."""
+        """For what decides a shape, an axis or a branch. An element may be a `Size`."""
         if tensor.constant is not None:
             return tensor.constant
+        if tensor.sizes is not None:
+            return tensor.sizes
         if 0 in tensor.shape:
             return np.zeros(tensor.shape, tensor.dtype)
         if tensor.decided is None:
@@ -150,9 +152,9 @@ class Node:
         self, name: str, count: int | None = None, default: Sequence[int] = (), least: int | None = None
     ) -> list[int]:
         found = self.numbers(name, count)
-        if found and least is not None and min(found) < least:
+        if found and least is not None and any(number < least for number in found):
             raise ValueError(f"its {name} must be at least {least}, not {min(found)}")
-        return list(default) if found is None else [int(number) for number in found]
+        return list(default) if found is None else [each if isinstance(each, Size) else int(each) for each in found]
 
     def integer(self, name: str, default: int = 0, least: int | None = None) -> int:
         return self.integers(name, 1, [default], least)[0]

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, defs, helper
 
-from luminal.graph import Unsupported
+from luminal.graph import Unsupported, is_dynamic
 from luminal.onnx.storage import Storage
 from luminal.onnx.syntax import Attribute, Function, Operation, read_attribute, read_function
 from luminal.onnx.tensors import Item, Tensor, code_of, type_name
@@ -126,7 +126,10 @@ def _type_proto(item: Item) -> TypeProto:
     if isinstance(item, list):
         element = helper.make_tensor_type_proto(code_of(item[0].dtype), None) if item else TypeProto()
         return helper.make_sequence_type_proto(element)
-    return TypeProto() if item is None else helper.make_tensor_type_proto(code_of(item.dtype), item.shape)
+    if item is None:
+        return TypeProto()
+    shape = [str(extent) if is_dynamic(extent) else extent for extent in item.shape]
+    return helper.make_tensor_type_proto(code_of(item.dtype), shape)
 
 
 def _mark_captured(graph: GraphProto, outer: Mapping[str, Any], local: frozenset[str] = frozenset()) -> None:

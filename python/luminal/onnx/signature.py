@@ -55,6 +55,11 @@ class Port:
         extents = tuple(extent for extent in self.shape if isinstance(extent, int))
         return extents if extents == self.shape else None
 
+    @property
+    def named_shape(self) -> tuple[int | str, ...]:
+        """An open extent without a name is called after its input and axis, as `x.0`."""
+        return tuple(f"{self.name}.{axis}" if each is None else each for axis, each in enumerate(self.shape or ()))
+
     def take(self, given: Any, tensors: list[Any]) -> Layout:
         """Appends the tensors of an argument."""
         if given is None and self.is_optional:

@@ -43,19 +43,27 @@ def evaluate(graph: Graph, values: Sequence[Value], options: dict[str, Any]) -> 
     return answer, [graph.constant(array) for array in tensors[len(graph.inputs) :]]
 
 
-class Results:
-    """The program that gives the outputs, and after them the number of the first check that fails, if it has checks."""
+def _tensors(item: Item) -> list[Tensor]:
+    return [item] if isinstance(item, Tensor) else item or []
 
-    def __init__(self, graph: Graph, outputs: Sequence[Item], checks: Sequence[Check], options: dict[str, Any]) -> None:
-        groups = [[item] if isinstance(item, Tensor) else item or [] for item in outputs]
-        values = [tensor.value for group in groups for tensor in group]
+
+def results_of(graph: Graph, outputs: Sequence[Item], checks: Sequence[Check]) -> list[Value]:
+    """The outputs, and after them the number of the first check that fails, if there are checks."""
+    values = [tensor.value for item in outputs for tensor in _tensors(item)]
+    if checks:
+        first = graph.full((), len(checks), Element.I32)
+        for index, check in reversed(list(enumerate(checks))):
+            first = where(check.fails, index, first)
+        values.append(first)
+    return values
+
+
+class Outputs:
+    """Where the outputs lie among the results of a program that gives `results_of` them."""
+
+    def __init__(self, outputs: Sequence[Item], checks: Sequence[Check]) -> None:
+        groups = list(map(_tensors, outputs))
         self._messages = [check.message for check in checks]
-        if checks:
-            first = graph.full((), len(checks), Element.I32)
-            for index, check in reversed(list(enumerate(checks))):
-                first = where(check.fails, index, first)
-            values.append(first)
-        self.program = compile_text(graph.text(values), graph.parameters, **options)
         dtypes = [tensor.dtype for group in groups for tensor in group]
         self._narrow = {index: dtype for index, dtype in enumerate(dtypes) if is_narrow(dtype)}
         # Where each output lies among the results.
@@ -65,8 +73,7 @@ class Results:
             start, end = end, end + len(group)
             self._places.append(None if item is None else slice(start, end) if isinstance(item, list) else start)
 
-    def run(self, tensors: Sequence[Any], as_dlpack: bool) -> list[Any]:
-        results: list[Any] = list((self.program.call_dlpack if as_dlpack else self.program)(*tensors))
+    def arrange(self, results: list[Any], as_dlpack: bool = False) -> list[Any]:
         if self._messages:
             failed = int(results[-1].numpy() if as_dlpack else results[-1])
             if failed < len(self._messages):
@@ -75,3 +82,15 @@ class Results:
             for index, dtype in self._narrow.items():
                 results[index] = results[index].view(dtype)
         return [None if place is None else results[place] for place in self._places]
+
+
+class Results:
+    """The program that gives the outputs."""
+
+    def __init__(self, graph: Graph, outputs: Sequence[Item], checks: Sequence[Check], options: dict[str, Any]) -> None:
+        self._outputs = Outputs(outputs, checks)
+        self.program = compile_text(graph.text(results_of(graph, outputs, checks)), graph.parameters, **options)
+
+    def run(self, tensors: Sequence[Any], as_dlpack: bool) -> list[Any]:
+        results = (self.program.call_dlpack if as_dlpack else self.program)(*tensors)
+        return self._outputs.arrange(list(results), as_dlpack)

@@ -1,5 +1,7 @@
 """What an ONNX name stands for while a graph is converted, and the types of its elements."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-from luminal.graph import Element, Graph, Shape, Unsupported, Value
+from luminal.graph import Element, Graph, Shape, Unsupported, Value, concatenate, is_dynamic, lower, upper
 
 if TYPE_CHECKING:
     from luminal.onnx.node import Node
@@ -17,6 +19,17 @@ DType = np.dtype[Any]
 
 # A constant of at most so many elements is a literal and may be folded. A larger one is a parameter.
 SMALL = 64
+
+
+def is_small(shape: Sequence[int]) -> bool:
+    return not is_dynamic(*shape) and math.prod(shape) <= SMALL
+
+
+def fit(sizes: Array, dtype: DType) -> bool:
+    """Whether the type holds every value that they may have, so that arithmetic on sizes need not wrap."""
+    if dtype.kind not in "iu":
+        return dtype.kind == "b" and not is_dynamic(*sizes.flat)
+    return all(np.iinfo(dtype).min <= lower(each) and upper(each) <= np.iinfo(dtype).max for each in sizes.flat)
 
 
 def type_name(code: int) -> str:
@@ -74,7 +87,7 @@ def dtype_of_element(element: Element) -> DType:
 class Tensor:
     """Unless it `varies`, it follows from the model and the shapes of its inputs, and may be known as `constant`.
 
-    `decided` has the elements that a probe has found.
+    `decided` has the elements that a probe has found. `sizes` has them as objects, if some are a `Size`.
     """
 
     graph: Graph
@@ -82,6 +95,7 @@ class Tensor:
     dtype: DType
     constant: Array | None = None
     decided: Array | None = None
+    sizes: Array | None = None
     varies: bool = True
     name: str = ""
     producer: "Node | None" = None
@@ -96,9 +110,20 @@ class Tensor:
     def known(graph: Graph, array: Array, name: str = "") -> "Tensor":
         return Tensor(graph, array.shape, array.dtype, constant=array, varies=False, name=name)
 
+    @staticmethod
+    def of_sizes(graph: Graph, numbers: Any, dtype: DType) -> "Tensor":
+        """A constant, unless one of the `numbers` is dynamic."""
+        array = np.array(numbers, object)
+        if not is_dynamic(*array.flat):
+            return Tensor.known(graph, array.astype(dtype))
+        return Tensor(graph, array.shape, dtype, sizes=array, varies=False)
+
     @property
     def value(self) -> Value:
         """A constant enters the program when it is first computed with."""
+        if self._value is None and self.sizes is not None:
+            numbers = [self.graph.full((1,), each, storage_element(self.dtype)) for each in self.sizes.flat]
+            self._value = concatenate(numbers, 0).reshape(self.shape)
         if self._value is None:
             assert self.constant is not None
             data = storage_array(self.constant)

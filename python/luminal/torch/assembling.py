@@ -1,25 +1,28 @@
 """Joins programs and the steps in eager into one Python function."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from torch import fx
 
 from luminal.torch.fallback import Fallbacks
-from luminal.torch.options import Options, placed, with_torch_threads
+from luminal.torch.options import placed, with_torch_threads
 from luminal.torch.partition import Partition, Piece
 from luminal.torch.segment import Segment
 
 
 def assemble(
-    module: fx.GraphModule, weights: frozenset[int], options: Options, fallbacks: Fallbacks
+    partition: Partition,
+    weights: frozenset[int],
+    runner: Mapping[str, Any],
+    fallbacks: Fallbacks,
+    make_segment: Callable[..., Segment] = Segment,
 ) -> Callable[[list[Any]], Any]:
-    """The function takes the arguments of a graph of static shapes as one list."""
-    partition = Partition(module)
-    fallbacks.report(partition.refusals)
-    runner = with_torch_threads(placed(options.runner, partition.card))
+    """The function takes the arguments of the graph as one list."""
+    module = partition.module
+    runner = with_torch_threads(placed(runner, partition.card))
     positions = {node: position for position, node in enumerate(module.graph.find_nodes(op="placeholder"))}
 
     graph = fx.Graph()
@@ -46,7 +49,7 @@ def assemble(
         )
         segment = graph.call_function(operator.getitem, (table, len(segments)))
         results = graph.call_method("run", (segment, operands))
-        segments.append(Segment(step, {node: places[node] for node in step.inputs}, weights, runner, fallbacks))
+        segments.append(make_segment(step, {node: places[node] for node in step.inputs}, weights, runner, fallbacks))
         values.update(
             {node: graph.call_function(operator.getitem, (results, i)) for i, node in enumerate(step.outputs)}
         )

@@ -1,6 +1,7 @@
 """Finds the data for which eager raises an error, where a program would clamp an index or go on."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -51,18 +52,24 @@ def is_assertion(node: fx.Node) -> bool:
     return _packet(node) is _aten._assert_async and isinstance(node.args[0].meta["val"].numel(), int)
 
 
-def checks_of(node: fx.Node) -> Iterator[Check]:
+def checks_of(node: fx.Node, extents: aten.Extents = None) -> Iterator[Check]:
+    def shape_of(tensor: fx.Node) -> g.Shape:
+        return tuple(aten.to_extent(each, extents) for each in tensor.meta["val"].shape)
+
+    def extent(axis: int) -> int:
+        return (shape_of(node.args[0]) or (1,))[axis]
+
     packet = _packet(node)
     if packet is _aten.embedding:
-        yield _within(node.args[1], 0, _extent(node.args[0], 0))
+        yield _within(node.args[1], 0, extent(0))
     elif packet in _ALONG_AN_AXIS:
-        yield _within(node.args[2], 0, _extent(node.args[0], node.args[1]))
+        yield _within(node.args[2], 0, extent(node.args[1]))
     elif packet in (_aten.index, _aten.index_put):
         for axis, index in enumerate(node.args[1]):
             if index is not None and index.meta["val"].dtype not in (torch.bool, torch.uint8):
-                yield _within(index, -_extent(node.args[0], axis), _extent(node.args[0], axis))
+                yield _within(index, -extent(axis), extent(axis))
     elif packet is _aten.masked_scatter:
-        shape, available = tuple(node.meta["val"].shape), node.args[2].meta["val"].numel()
+        shape, available = shape_of(node), math.prod(shape_of(node.args[2]))
         yield Check(node.args[1], lambda mask: _count(mask.broadcast_to(shape)) > available)
     elif packet in _DIVISIONS and isinstance(node.args[1], fx.Node):
         result = node.meta["val"]
@@ -80,10 +87,6 @@ def all_pass(checks: Sequence[Check], operands: Sequence[Value]) -> Value:
 
 def _packet(node: fx.Node) -> object:
     return getattr(node.target, "overloadpacket", None)
-
-
-def _extent(node: fx.Node, axis: int) -> int:
-    return int((node.meta["val"].shape or (1,))[axis])
 
 
 def _within(index: fx.Node, start: int, stop: int) -> Check:

@@ -12,6 +12,7 @@ from luminal.torch.checks import decompositions
 from luminal.torch.gradients import split_forward_from_backward
 from luminal.torch.options import Options
 from luminal.torch.shapes import Specializations, is_symbolic
+from luminal.torch.symbols import marked_bounds
 
 
 def backend(
@@ -26,15 +27,16 @@ def backend(
     if mode is not None:
         raise Error(f'the mode {mode!r} is for Inductor: give the search its time with options={{"budget": SECONDS}}')
     parsed = Options.parse(options or {})
-    # Decomposing would add guards on the symbols, so it waits until their values are known.
+    # Decomposing would add guards on the symbols, so it waits for the first call.
     symbolic = any(is_symbolic(node.meta.get("example_value")) for node in module.graph.find_nodes(op="placeholder"))
+    marks = marked_bounds(module, example_inputs)
 
     def forward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
         weights = _weight_positions() if parsed.pack_weights else frozenset()
-        return Specializations(graph, weights, parsed, is_decomposed=not symbolic)
+        return Specializations(graph, weights, parsed, is_decomposed=not symbolic, marks=marks)
 
     def backward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
-        return Specializations(graph, frozenset(), parsed, is_decomposed=not symbolic)
+        return Specializations(graph, frozenset(), parsed, is_decomposed=not symbolic, marks=marks)
 
     compiler = aot_autograd(
         fw_compiler=forward,

@@ -23,7 +23,9 @@ def export(model: Callable[..., Any], example_inputs: Any, path: StrPath, **opti
 
     The program takes the tensors among them and returns the tensors among the results, both flattened in order.
     """
-    runner = Options.parse(options).runner
+    parsed = Options.parse(options)
+    if parsed.bounds:
+        raise Error("a program file has fixed shapes, and takes no bound")
     exported = _trace(model, example_inputs)
     module, signature = exported.graph_module, exported.graph_signature
     for output in signature.output_specs:
@@ -58,7 +60,7 @@ def export(model: Callable[..., Any], example_inputs: Any, path: StrPath, **opti
         results = aten.lower(graph, Piece(module, nodes, inputs, outputs).module(nodes, outputs), values)
     except Unsupported as error:
         raise Error(f"the model cannot be exported: {error}") from None
-    program = compile_text(graph.text(results), graph.parameters, **placed(runner, partition.card))
+    program = compile_text(graph.text(results), graph.parameters, **placed(parsed.runner, partition.card))
     program.save(path)
     return program
 

@@ -1,7 +1,9 @@
 """Programs read and write dense row-major tensors. These views of PyTorch's tensors mostly are such."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -12,29 +14,40 @@ CARD_ALIGNMENT = 16
 
 
 class Layout:
-    """That of a traced tensor. A program sees it with its axes in the order in which they lie in memory."""
+    """That of a traced tensor. A program sees it with its axes in the order in which they lie in memory.
 
-    def __init__(self, example: torch.Tensor) -> None:
-        self.shape, self.strides = tuple(example.shape), tuple(example.stride())
-        self.dtype, self.device, self.offset = example.dtype, example.device, example.storage_offset()
+    `evaluate` gives the value of a symbolic size or stride. An `order` that is not that of the memory costs a copy.
+    """
+
+    def __init__(
+        self, example: torch.Tensor, evaluate: Callable[[Any], int] = int, order: Sequence[int] | None = None
+    ) -> None:
+        self.shape, self.strides = tuple(map(evaluate, example.shape)), tuple(map(evaluate, example.stride()))
+        self.dtype, self.device, self.offset = example.dtype, example.device, evaluate(example.storage_offset())
         self._is_on_card = example.is_cuda
-        self.order = list(range(example.ndim))
-        if not example.is_contiguous() and 0 not in self.strides:
+        self.order = list(range(example.ndim) if order is None else order)
+        if order is None and not _is_row_major(self.shape, self.strides) and 0 not in self.strides:
             self.order.sort(key=lambda axis: -self.strides[axis])
         self._is_permuted = self.order != sorted(self.order)
         self._inverse = sorted(range(example.ndim), key=self.order.__getitem__)
-        self._stored_shape = [self.shape[axis] for axis in self.order]
-        self._is_dense = self.offset == 0 and _is_row_major(self._stored_shape, [self.strides[i] for i in self.order])
+        self.stored_shape = [self.shape[axis] for axis in self.order]
+        self._is_dense = self.offset == 0 and _is_row_major(self.stored_shape, [self.strides[i] for i in self.order])
         self.needs_finishing = self._is_permuted or not self._is_dense
         strides = None if self.needs_finishing else self.strides
         # A tensor for the program to write. `finish` makes the result of it.
-        self.allocate = allocator(self._stored_shape, self.dtype, self.device, strides)
+        self.allocate = allocator(self.stored_shape, self.dtype, self.device, strides)
+
+    def with_shape(self, shape: Sequence[int]) -> "Layout":
+        """For describing a tensor to a graph, in which the extents may be dynamic."""
+        other = copy.copy(self)
+        other.shape, other.stored_shape = tuple(shape), [shape[axis] for axis in self.order]
+        return other
 
     def as_input(self, graph: Graph) -> Value:
-        return self._restored(graph.input(self._stored_shape, aten.to_element(self.dtype)))
+        return self._restored(graph.input(self.stored_shape, aten.to_element(self.dtype)))
 
     def as_parameter(self, graph: Graph, tensor: torch.Tensor, name: str) -> Value:
-        return self._restored(graph.parameter(self._stored_shape, aten.to_element(self.dtype), self.read(tensor), name))
+        return self._restored(graph.parameter(self.stored_shape, aten.to_element(self.dtype), self.read(tensor), name))
 
     def as_result(self, value: Value) -> Value:
         return value.permute(self.order) if self._is_permuted else value

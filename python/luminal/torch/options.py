@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from luminal import Error
+from luminal.variants import parse_bounds
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Options:
     fallback: bool
     pack_weights: bool
     max_shapes: int
+    bounds: Mapping[str, int] | None  # None compiles for each shape.
     runner: Mapping[str, Any]
 
     @staticmethod
@@ -27,7 +29,9 @@ class Options:
         max_shapes = runner.pop("max_shapes", 8)
         if type(max_shapes) is not int or max_shapes < 1:
             raise Error(f"the option max_shapes should be a positive integer, not {max_shapes!r}")
-        return Options(**switches, max_shapes=max_shapes, runner=runner)
+        bound = runner.pop("bound", None)
+        bounds = None if bound is False else parse_bounds(bound)
+        return Options(**switches, max_shapes=max_shapes, bounds=bounds, runner=runner)
 
 
 def placed(runner: Mapping[str, Any], card: torch.device | None) -> dict[str, Any]:

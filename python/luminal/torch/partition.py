@@ -37,8 +37,8 @@ class Piece:
 
 
 class Partition:
-    def __init__(self, module: fx.GraphModule) -> None:
-        self._module = module
+    def __init__(self, module: fx.GraphModule, extents: aten.Extents = None) -> None:
+        self.module, self._extents = module, extents
         self._nodes: list[fx.Node] = list(module.graph.nodes)
         self.card = next((device for node in self._nodes for device in _devices(node) if device.type == "cuda"), None)
         # Why each op is left to eager, by its name.
@@ -55,7 +55,7 @@ class Partition:
 
     def _classify(self, node: fx.Node) -> None:
         if node.op == "get_attr":
-            is_constant = isinstance(operator.attrgetter(node.target)(self._module), torch.Tensor)
+            is_constant = isinstance(operator.attrgetter(node.target)(self.module), torch.Tensor)
             (self._views if is_constant and self._why_eager(node) is None else self._eager).add(node)
         elif node.target is operator.getitem:
             source = node.args[0]
@@ -75,7 +75,7 @@ class Partition:
         for device in (device for each in (node, *node.all_input_nodes) for device in _devices(each)):
             if device.type != "cpu" and device != self.card:
                 return f"it has a tensor on {device}"
-        return None if is_assertion(node) else aten.why_unsupported(node)
+        return None if is_assertion(node) else aten.why_unsupported(node, self._extents)
 
     def _through_views(self, node: fx.Node) -> list[fx.Node]:
         return self._sources[node] if node in self._views else [node]
@@ -130,7 +130,7 @@ class Partition:
             outputs = [node for node in own if node in handed_on]
             if outputs or any(map(is_assertion, own)):
                 yield Piece(
-                    self._module, sorted(inside, key=order.__getitem__), sorted(inputs, key=order.__getitem__), outputs
+                    self.module, sorted(inside, key=order.__getitem__), sorted(inputs, key=order.__getitem__), outputs
                 )
 
     def _with_views(self, nodes: Sequence[fx.Node]) -> set[fx.Node]:

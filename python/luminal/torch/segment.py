@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import fx
 from torch.utils._python_dispatch import _disable_current_modes
 
 from luminal import Error, Program, compile_text
-from luminal.graph import Element, Graph, Unsupported
+from luminal.graph import Element, Graph, Unsupported, Value
 from luminal.torch import aten
 from luminal.torch.checks import all_pass, checks_of, is_assertion
 from luminal.torch.fallback import Fallbacks
@@ -30,13 +30,14 @@ class Segment:
         weights: frozenset[int],
         runner: Mapping[str, Any],
         fallbacks: Fallbacks,
+        extents: aten.Extents = None,
     ) -> None:
-        self._piece, self._runner, self._fallbacks = piece, runner, fallbacks
-        self._places = [places[node] for node in piece.inputs]
-        self._inputs = {places[node]: Layout(node.meta["val"]) for node in piece.inputs if _is_tensor(node)}
-        self._results = [Layout(node.meta["val"]) for node in piece.outputs]
+        self._piece, self._runner, self._fallbacks, self._extents = piece, runner, fallbacks, extents
+        self._places = {node: places[node] for node in piece.inputs}
+        self._inputs = {places[node]: self._layout(node.meta["val"]) for node in piece.inputs if _is_tensor(node)}
+        self._results = [self._layout(node.meta["val"]) for node in piece.outputs]
         self._unfinished = [(i, layout) for i, layout in enumerate(self._results) if layout.needs_finishing]
-        self._checks = [check for node in piece.nodes for check in checks_of(node)]
+        self._checks = [check for node in piece.nodes for check in checks_of(node, extents)]
         devices = (layout.device for layout in (*self._inputs.values(), *self._results))
         self._card = next((device for device in devices if device.type == "cuda"), None)
         self._allocate_verdict = allocator((), torch.bool, self._card or torch.device("cpu"))
@@ -48,21 +49,33 @@ class Segment:
         loaded = self._instances.find(operands) or self._prepare(operands)
         if loaded is None:
             return self._run_in_eager(operands)
-        program, places = loaded
-        inputs = [self._inputs[place].read(operands[place]) for place in places]
-        results = [layout.allocate() for layout in self._results]
         if not self._checks:
-            program.run(inputs, results)
-        else:
-            passed = self._allocate_verdict()
-            program.run(inputs, [*results, passed])
-            if self._card:
-                torch._assert_async(passed, "an index is out of range, or an assertion failed")
-            elif not passed.item():
-                return self._run_in_eager(operands)  # Raises eager's own error.
+            return self._launch(*loaded, operands, [])
+        passed = self._allocate_verdict()
+        results = self._launch(*loaded, operands, [passed])
+        if self._card:
+            torch._assert_async(passed, "an index is out of range, or an assertion failed")
+        elif not passed.item():
+            return self._run_in_eager(operands)  # Raises eager's own error.
+        return results
+
+    def _launch(
+        self, program: Program, places: Sequence[int], operands: list[Any], verdict: list[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        results = [layout.allocate() for layout in self._results]
+        program.run([self._inputs[place].read(operands[place]) for place in places], results + verdict)
         for position, layout in self._unfinished:
             results[position] = layout.finish(results[position])
         return results
+
+    def _layout(self, example: torch.Tensor) -> Layout:
+        return Layout(example)
+
+    def _number(self, node: fx.Node, operands: list[Any]) -> Any:
+        return operands[self._places[node]]
+
+    def _text(self, graph: Graph, results: Sequence[Value]) -> str:
+        return graph.text(results)
 
     def _prepare(self, operands: list[Any]) -> Loaded | None:
         if self._is_refused:
@@ -83,18 +96,20 @@ class Segment:
     def _compile(self, operands: list[Any], weights: Mapping[int, torch.Tensor]) -> Program:
         graph = Graph()
         inputs: list[Any] = []
-        for place in self._places:
+        for node, place in self._places.items():
             if place in weights:
                 inputs.append(self._inputs[place].as_parameter(graph, weights[place], _name(place)))
+            elif place in self._inputs:
+                inputs.append(self._inputs[place].as_input(graph))
             else:
-                inputs.append(self._inputs[place].as_input(graph) if place in self._inputs else operands[place])
+                inputs.append(self._number(node, operands))
         nodes = [node for node in self._piece.nodes if not is_assertion(node)]
         module = self._piece.module(nodes, [*self._piece.outputs, *(check.operand for check in self._checks)])
-        values = aten.lower(graph, module, inputs)
+        values = aten.lower(graph, module, inputs, self._extents)
         results = [layout.as_result(value) for layout, value in zip(self._results, values, strict=False)]
         if self._checks:
             results.append(all_pass(self._checks, values[len(results) :]))
-        return compile_text(graph.text(results), graph.parameters, **self._runner)
+        return compile_text(self._text(graph, results), graph.parameters, **self._runner)
 
     def _reload(self, program: Program, weights: Mapping[int, torch.Tensor]) -> Program:
         return program.with_parameters(
@@ -106,7 +121,7 @@ class Segment:
         return self._piece.module(self._piece.nodes, self._piece.outputs)
 
     def _run_in_eager(self, operands: list[Any]) -> Any:
-        return self._eager.forward(*[operands[place] for place in self._places])
+        return self._eager.forward(*[operands[place] for place in self._places.values()])
 
 
 def _is_tensor(node: fx.Node) -> bool:

@@ -1,4 +1,4 @@
-"""A graph gets programs for each value of its symbolic sizes and integers."""
+"""A graph that cannot be bounded gets programs for each value of its symbolic sizes and integers."""
 
 import threading
 import warnings
@@ -13,9 +13,12 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._python_dispatch import _disable_current_modes
 
 from luminal.torch.assembling import assemble
+from luminal.torch.bounds import BoundedGraph
 from luminal.torch.checks import decompositions
 from luminal.torch.fallback import Fallbacks
 from luminal.torch.options import Options
+from luminal.torch.partition import Partition
+from luminal.torch.symbols import Marks
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -33,7 +36,9 @@ def _geometry(tensor: torch.Tensor) -> tuple[Any, ...]:
 class Specializations:
     """Runs a functional ATen graph. `weights` has the positions of the arguments that are worth packing."""
 
-    def __init__(self, module: fx.GraphModule, weights: frozenset[int], options: Options, is_decomposed: bool) -> None:
+    def __init__(
+        self, module: fx.GraphModule, weights: frozenset[int], options: Options, is_decomposed: bool, marks: Marks
+    ) -> None:
         self._boxed_call = True  # Has AOTAutograd pass the arguments as one list.
         self._module, self._weights, self._options = module, weights, options
         self._is_decomposed = is_decomposed
@@ -41,6 +46,8 @@ class Specializations:
         examples = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
         self._numbers = [i for i, each in enumerate(examples) if isinstance(each, _SYMBOLS)]
         self._tensors = [i for i, each in enumerate(examples) if is_symbolic(each) and not isinstance(each, _SYMBOLS)]
+        is_bounded = options.bounds is not None and bool(self._numbers or self._tensors)
+        self._bounded = BoundedGraph(module, marks, weights, options, self._fallbacks) if is_bounded else None
         self._compiled: dict[Hashable, Callable[[list[Any]], Any]] = {}
         self._last_use: dict[Hashable, int] = {}
         self._calls = 0
@@ -48,6 +55,8 @@ class Specializations:
         self._lock = threading.RLock()
 
     def __call__(self, arguments: list[Any]) -> Any:
+        if self._bounded and (function := self._bounded.find(arguments)):
+            return function(arguments)
         key: Hashable = None
         if self._numbers or self._tensors:
             key = (*[arguments[i] for i in self._numbers], *[_geometry(arguments[i]) for i in self._tensors])
@@ -58,7 +67,9 @@ class Specializations:
         with self._lock, _disable_current_modes():
             if key not in self._compiled:
                 module = self._module if key is None and self._is_decomposed else _specialized(self._module, arguments)
-                compiled = assemble(module, self._weights, self._options, self._fallbacks)
+                partition = Partition(module)
+                self._fallbacks.report(partition.refusals)
+                compiled = assemble(partition, self._weights, self._options.runner, self._fallbacks)
                 if len(self._compiled) == self._options.max_shapes:
                     self._drop_oldest()
                 self._compiled[key] = compiled

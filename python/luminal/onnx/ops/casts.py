@@ -7,7 +7,7 @@ from luminal import graph as g
 from luminal.graph import Element, Unsupported, Value
 from luminal.onnx.node import Node, rule
 from luminal.onnx.ops.narrow import decode, encode
-from luminal.onnx.tensors import SMALL, Array, DType, Tensor, dtype_of, element_of, is_narrow
+from luminal.onnx.tensors import SMALL, Array, DType, Tensor, dtype_of, element_of, fit, is_narrow
 
 
 def _folded(array: Array | None, dtype: DType) -> Array | None:
@@ -33,6 +33,8 @@ def _cast(node: Node) -> Tensor | Array:
         dtype = dtype_of(TensorProto.DataType.Value(to) if isinstance(to, str) else to)
     if dtype == x.dtype:
         return x
+    if x.sizes is not None and fit(x.sizes, dtype):
+        return Tensor.of_sizes(node.graph, x.sizes, dtype)
     if (folded := _folded(x.constant, dtype)) is not None:
         return folded
     rounding = node.one_of("round_mode", "up", "down", "nearest") if node.version >= 24 else "up"

@@ -7,7 +7,7 @@ import numpy as np
 from luminal import graph as g
 from luminal.graph import Element, Unsupported, Value
 from luminal.onnx.node import Node, rule
-from luminal.onnx.tensors import SMALL, Array, Tensor, element_of, storage_array
+from luminal.onnx.tensors import Array, Tensor, element_of, is_small, storage_array
 
 
 @rule("Constant")
@@ -24,31 +24,31 @@ def _constant(node: Node) -> Array:
 def _constant_of_shape(node: Node) -> Tensor | Array:
     shape = node.integers("input", least=0)
     value = np.zeros((), np.float32) if node["value"] is None else node["value"].reshape(())
-    if math.prod(shape) <= SMALL:
+    if is_small(shape):
         return np.full(shape, value)
     return Tensor.computed(node.graph.constant(storage_array(value)).broadcast_to(shape), value.dtype)
 
 
 @rule("Shape")
-def _shape(node: Node) -> Array:
-    return np.array(node.tensor(0).shape[node["start"] : node["end"]], np.int64)
+def _shape(node: Node) -> Tensor:
+    return Tensor.of_sizes(node.graph, node.tensor(0).shape[node["start"] : node["end"]], np.dtype(np.int64))
 
 
 @rule("Size")
-def _size(node: Node) -> Array:
-    return np.array(math.prod(node.tensor(0).shape), np.int64)
+def _size(node: Node) -> Tensor:
+    return Tensor.of_sizes(node.graph, math.prod(node.tensor(0).shape), np.dtype(np.int64))
 
 
 @rule("Range")
 def _range(node: Node) -> Value:
     element = node.single(0).element
     operands = [node.tensor(index) for index in range(3)]
-    if element.is_integer and all(operand.constant is not None for operand in operands):
+    if element.is_integer and all(each.constant is not None or each.sizes is not None for each in operands):
         first, last, step = (node.integer(name) for name in ("start", "limit", "delta"))
         if step == 0:
             raise ValueError("its delta is zero")
-        count = len(range(first, last, step))
-        return node.graph.iota([count], lambda at: at[0] * (step if count > 1 else 0) + first).cast(element)
+        count = g.greatest(((last - first if step > 0 else first - last) - 1) // abs(step) + 1, 0)
+        return node.graph.iota([count], lambda at: at[0] * (step if g.upper(count) > 1 else 0) + first).cast(element)
     # Only the length is specialised on, so positions that move from call to call share a program.
     start, limit, delta = (
         node.single(i).widened() if element.is_float else node.single(i).cast(Element.I64) for i in range(3)

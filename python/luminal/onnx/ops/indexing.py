@@ -18,7 +18,7 @@ def _indices(node: Node, extent: int) -> Value:
     known = node.tensor(1).constant
     if known is None or not known.size:
         return _checked(node, node.input(1), extent)
-    if known.min() < -extent or known.max() >= extent:
+    if int(known.min()) < -extent or int(known.max()) >= extent:
         raise ValueError(f"an index lies outside [{-extent}, {extent - 1}]")
     return node.input(1) if known.min() >= 0 else g.wrap_negative(node.input(1), extent)
 

@@ -79,7 +79,9 @@ def _letters(term: str, rank: int) -> list[str]:
 def _arranged(x: Value, letters: list[str], order: list[str], extents: dict[str, int]) -> Value:
     """A repeated letter takes a diagonal."""
     pairs = list(zip(letters, x.shape, strict=True))
-    return x.view([extents[each] for each in order], lambda at: [at[order.index(i)] if n != 1 else 0 for i, n in pairs])
+    return x.view(
+        [extents[each] for each in order], lambda at: [0 if g.same(n, 1) else at[order.index(i)] for i, n in pairs]
+    )
 
 
 @rule("Einsum")

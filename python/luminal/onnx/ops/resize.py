@@ -34,14 +34,15 @@ def _plan(node: Node, x: Value) -> list[_Axis]:
         if not all(0 < factor < math.inf for factor in factors):
             raise ValueError(f"its scales {factors} must be positive")
         scales = [Fraction(factor) for factor in factors]
-        new = [math.floor(extent * scale) for extent, scale in zip(old, scales, strict=True)]
+        new = [extent if scale == 1 else math.floor(extent * scale) for extent, scale in zip(old, scales, strict=True)]
     else:
-        scales = [Fraction(size, extent) if extent else Fraction(1) for size, extent in zip(new, old, strict=True)]
+        pairs = zip(new, old, strict=True)
+        scales = [Fraction(size, extent) if extent and size != extent else Fraction(1) for size, extent in pairs]
         policies = {None: None, "stretch": None, "not_larger": min(scales), "not_smaller": max(scales)}
         if (common := node.choice("keep_aspect_ratio_policy", policies)) is not None:
             scales, new = [common] * len(axes), [math.floor(extent * common + Fraction(1, 2)) for extent in old]
-    if max(new) > MAX_EXTENT:
-        raise Unsupported(f"it makes an axis of {max(new)} elements, and the limit is {MAX_EXTENT}")
+    if (longest := max(g.at_bounds(new))) > MAX_EXTENT:
+        raise Unsupported(f"it makes an axis of {longest} elements, and the limit is {MAX_EXTENT}")
     crops = node["coordinate_transformation_mode"] == "tf_crop_and_resize"
     region = (node.numbers("roi", 2 * len(axes)) if crops else None) or [0.0] * len(axes) + [1.0] * len(axes)
     return [_Axis(axis, old[i], new[i], scales[i], (region[i], region[len(axes) + i])) for i, axis in enumerate(axes)]

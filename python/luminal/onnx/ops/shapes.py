@@ -43,7 +43,8 @@ def _flatten(node: Node, x: Value) -> Value:
 
 @_moves("Squeeze")
 def _squeeze(node: Node, x: Value) -> Value:
-    axes = node.axes(x.rank, [axis for axis, extent in enumerate(x.shape) if extent == 1])
+    is_given = node.numbers("axes") is not None
+    axes = node.axes(x.rank) if is_given else [axis for axis, extent in enumerate(x.shape) if extent == 1]
     if any(x.shape[axis] != 1 for axis in axes):
         raise ValueError(f"cannot squeeze the axes {axes} of {x.shape}")
     return x.reshape([extent for axis, extent in enumerate(x.shape) if axis not in axes])
@@ -74,7 +75,7 @@ def _tile(node: Node, x: Value) -> Value:
     else:
         repeats = node.integers("repeats", x.rank, least=0)
     shape = [extent * times for extent, times in zip(x.shape, repeats, strict=True)]
-    return x.view(shape, lambda at: [i % extent for i, extent in zip(at, x.shape, strict=True)])
+    return x.view(shape, lambda at: g.tiled(at, x.shape, shape))
 
 
 def slices(node: Node) -> tuple[slice, ...]:
@@ -86,7 +87,7 @@ def slices(node: Node) -> tuple[slice, ...]:
         raise ValueError(f"it has {count} starts for {len(axes)} axes")
     for axis, start, end, step in zip(axes, starts, node.integers("ends", count), steps, strict=True):
         # Unlike Python, ONNX moves a start that lies before the axis onto it when stepping backward too.
-        taken[axis] = slice(max(start, -shape[axis]), end, step)
+        taken[axis] = slice(g.greatest(start, -shape[axis]), end, step)
     return tuple(taken)
 
 
@@ -103,7 +104,7 @@ def _concat(node: Node) -> Value:
 
 
 def split(x: Value, axis: int, sizes: list[int]) -> list[Value]:
-    if min(sizes, default=0) < 0 or sum(sizes) != x.shape[axis]:
+    if any(size < 0 for size in sizes) or sum(sizes) != x.shape[axis]:
         raise ValueError(f"cannot split {x.shape[axis]} elements into {sizes}")
     return [x.slice(axis, end - size, end) for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)]
 

@@ -21,6 +21,7 @@ from luminal.torch.aten import (  # noqa: F401
 )
 from luminal.torch.aten.decomposing import decompositions
 from luminal.torch.aten.elements import to_element
-from luminal.torch.aten.lowering import lower, why_unsupported
+from luminal.torch.aten.lowering import has_lowering, lower, why_unsupported
+from luminal.torch.aten.sizes import Extents, to_extent
 
-__all__ = ["decompositions", "lower", "to_element", "why_unsupported"]
+__all__ = ["Extents", "decompositions", "has_lowering", "lower", "to_element", "to_extent", "why_unsupported"]

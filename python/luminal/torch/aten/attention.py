@@ -17,7 +17,10 @@ def attend(
     """The result, and each row's logarithm of its total weight. A true `mask` keeps; any other kind is added."""
     key, value = _repeat_heads(key, query), _repeat_heads(value, query)
     scores = g.matmul(query.widened(), key.widened().move_axis(-1, -2))
-    scores = scores * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)
+    if scale is None and g.is_dynamic(query.shape[-1]):
+        scores = scores * g.rsqrt(query.graph.full((), query.shape[-1], scores.element))
+    else:
+        scores = scores * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)
     if causal:
         rows, columns = (query.graph.position(scores.shape[-2:], axis) for axis in (0, 1))
         scores = g.where(columns <= rows, scores, -math.inf)
@@ -38,7 +41,7 @@ def attend(
 
 def _repeat_heads(x: Value, query: Value) -> Value:
     """Successive heads of the query share each head of `x`."""
-    if min(x.rank, query.rank) < 3 or not 1 < x.shape[-3] < query.shape[-3]:
+    if min(x.rank, query.rank) < 3 or g.same(x.shape[-3], query.shape[-3]) or not 1 < x.shape[-3] < query.shape[-3]:
         return x
     *batch, groups, length, depth = x.shape
     heads = query.shape[-3]

@@ -33,17 +33,24 @@ def arange(call: Call, end: Scalar) -> Value:
 
 @lowers("arange.start arange.start_step")
 def arange_from(call: Call, start: Scalar, end: Scalar, step: Scalar = 1) -> Value:
-    whole = all(float(number).is_integer() and abs(number) < 2**53 for number in (start, end, step))
-    if whole or not call.element.is_float:
-        return iota(call, call.shape[0], int(start), int(step))
+    if all(map(_is_whole, (start, end, step))) or not call.element.is_float:
+        return iota(call, call.shape[0], _truncated(start), _truncated(step))
     # Eager computes these in f64, which not every device has.
     table = np.arange(call.shape[0]) * float(step) + float(start)
     return call.graph.constant(table.astype(computed_in(call.element).numpy_name))
 
 
+def _is_whole(number: Scalar) -> bool:
+    return isinstance(number, g.Size) or (float(number).is_integer() and abs(number) < 2**53)
+
+
+def _truncated(number: Scalar) -> int:
+    return number if isinstance(number, g.Size) else int(number)
+
+
 @lowers("prims::iota")
 def iota(call: Call, length: int, start: int, step: int) -> Value:
-    if max(abs(start), abs(step) * length) < 2**31:
+    if not g.is_dynamic(start, step) and max(abs(start), abs(step) * g.upper(length)) < 2**31:
         return call.graph.iota([length], lambda at: at[0] * step + start)
     return call.graph.position([length]) * step + start
 

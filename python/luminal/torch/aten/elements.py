@@ -4,7 +4,7 @@ from functools import cache
 
 import torch
 
-from luminal.graph import Element, Operand, Unsupported, Value
+from luminal.graph import Element, Operand, Size, Unsupported, Value
 
 
 @cache
@@ -34,8 +34,10 @@ def convert(x: Value, element: Element) -> Value:
 
 def promoted(a: Operand, b: Operand) -> Element:
     """`torch.result_type`, by which numbers and tensors of rank 0 yield to other tensors of their kind."""
-    stand_ins = (
-        torch.empty((1,) * min(x.rank, 1), dtype=to_dtype(x.element), device="meta") if isinstance(x, Value) else x
-        for x in (a, b)
-    )
-    return to_element(torch.result_type(*stand_ins))
+    return to_element(torch.result_type(_stand_in(a), _stand_in(b)))
+
+
+def _stand_in(x: Operand) -> object:
+    if isinstance(x, Value):
+        return torch.empty((1,) * min(x.rank, 1), dtype=to_dtype(x.element), device="meta")
+    return 1 if isinstance(x, Size) else x

@@ -45,24 +45,24 @@ def slice_scatter(
     call: Call, x: Value, source: Value, dim: int, start: int | None, end: int | None, step: int
 ) -> Value:
     axis, source = x.axis(dim), convert(source, x.element)
-    taken = range(x.shape[axis])[start:end:step]
-    if not taken:
+    first, count = g.sliced(x.shape[axis], start, end, step)
+    if not count:
         return x
-    source = source.broadcast_to(g.replaced(x.shape, axis, len(taken)))
-    if step == 1 or len(taken) == 1:
-        return g.concatenate([x.slice(axis, None, taken[0]), source, x.slice(axis, taken[-1] + 1)], axis)
+    source = source.broadcast_to(g.replaced(x.shape, axis, count))
+    if step == 1 or g.same(count, 1):
+        return g.concatenate([x.slice(axis, None, first), source, x.slice(axis, first + count)], axis)
 
     def subscripts(at: list[Index]) -> list[Subscript]:
-        return [*at[:axis], (at[axis] - taken[0]) // step, *at[axis + 1 :]]
+        return [*at[:axis], (at[axis] - first) // step, *at[axis + 1 :]]
 
     everywhere = call.graph.full(source.shape, True, g.Element.BOOL)
-    written = everywhere.view(x.shape, subscripts, where_zero=lambda at: [(at[axis] - taken[0]) % step])
+    written = everywhere.view(x.shape, subscripts, where_zero=lambda at: [(at[axis] - first) % step])
     return g.where(written, source.view(x.shape, subscripts), x)
 
 
 @lowers("select_scatter")
 def select_scatter(call: Call, x: Value, source: Value, dim: int, index: int) -> Value:
-    start = range(x.shape[dim])[index]
+    start = g.counted_from_front(index, x.shape[dim])
     return slice_scatter(call, x, source.unsqueeze(x.axis(dim)), dim, start, start + 1, 1)
 
 

@@ -1,6 +1,5 @@
 """Walks an FX graph, and says of each node whether it can be lowered."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,9 +9,10 @@ from torch import fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.utils._pytree import tree_leaves
 
-from luminal.graph import Graph, Shape, Unsupported, Value
+from luminal.graph import Graph, NotBounded, Shape, Unsupported, Value, at_bounds, same
 from luminal.torch.aten.elements import to_element
 from luminal.torch.aten.registry import LOWERINGS, Call
+from luminal.torch.aten.sizes import Extents, to_extent
 
 # The result's example says all that these keywords do, or they do not change its elements.
 _DESCRIPTIONS = frozenset(
@@ -20,29 +20,37 @@ _DESCRIPTIONS = frozenset(
 )
 
 
-def why_unsupported(node: fx.Node) -> str | None:
+def has_lowering(node: fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target.name() in LOWERINGS
+
+
+def why_unsupported(node: fx.Node, extents: Extents = None) -> str | None:
     """`None` if `lower` takes the node. It finds out by lowering the node alone, so the two cannot disagree."""
     if node.op in ("placeholder", "output"):
         return None
     if node.target is operator.getitem:
         source = node.args[0]
-        return why_unsupported(source) if source.op == "call_function" else "it picks from a list of inputs"
+        return why_unsupported(source, extents) if source.op == "call_function" else "it picks from a list of inputs"
     graph = Graph()
 
     def stand_in(source: fx.Node) -> Any:
         example = _example(source)
         if isinstance(example, bool | int | float):
             return example
-        return graph.input(_shape(example), to_element(example.dtype))
+        if extents is not None and isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
+            return to_extent(example, extents)
+        return graph.input(_shape(example, extents), to_element(example.dtype))
 
     try:
-        _lower_node(graph, node, stand_in)
+        _lower_node(graph, node, stand_in, extents)
     except (Unsupported, ValueError) as error:
         return str(error)
+    except NotBounded as error:
+        raise NotBounded(f"{node.target}: {error}") from None
     return None
 
 
-def lower(graph: Graph, module: fx.GraphModule, inputs: Sequence[Value]) -> list[Value]:
+def lower(graph: Graph, module: fx.GraphModule, inputs: Sequence[Value], extents: Extents = None) -> list[Value]:
     """Appends a module of functional ATen ops to `graph`. There is an input for each placeholder."""
     placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
     values: dict[fx.Node, Any] = dict(zip(placeholders, inputs, strict=True))
@@ -55,13 +63,13 @@ def lower(graph: Graph, module: fx.GraphModule, inputs: Sequence[Value]) -> list
         elif node.op != "placeholder":
             try:
                 with graph.at(node.name):
-                    values[node] = _lower_node(graph, node, values.__getitem__)
+                    values[node] = _lower_node(graph, node, values.__getitem__, extents)
             except Unsupported as error:
                 raise Unsupported(f"{node.target}: {error}") from None
     return results
 
 
-def _lower_node(graph: Graph, node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Any:
+def _lower_node(graph: Graph, node: fx.Node, value_of: Callable[[fx.Node], Any], extents: Extents) -> Any:
     if node.op == "get_attr":
         return _constant(graph, operator.attrgetter(node.target)(node.graph.owning_module))
     op = node.target
@@ -78,14 +86,14 @@ def _lower_node(graph: Graph, node: fx.Node, value_of: Callable[[fx.Node], Any])
     if any(isinstance(arg, complex) for arg in (*args, *kwargs.values())):
         raise Unsupported("complex numbers are not supported")
 
-    call = Call(graph, node, value_of)
-    if all(each is not None and 0 in _shape(each) for each in examples):
+    call = Call(graph, node, value_of, extents)
+    if all(each is not None and 0 in at_bounds(_shape(each, extents)) for each in examples):
         computed: Any = [None] * len(examples)
     else:
         computed = LOWERINGS[op.name()](call, *args, **kwargs)
     computed = [computed] if isinstance(computed, Value) else list(computed)
     computed += [None] * (len(examples) - len(computed))
-    results = [_conform(graph, value, each) for value, each in zip(computed, examples, strict=False)]
+    results = [_conform(graph, value, each, extents) for value, each in zip(computed, examples, strict=False)]
     for position, result in enumerate(results):
         if result is None and call.needs(position):
             raise Unsupported(f"its result {position} is read, which is not computed")
@@ -108,16 +116,16 @@ def _example(node: fx.Node) -> Any:
     raise Unsupported(f"the type of {node.name} is not known")
 
 
-def _shape(example: Any) -> Shape:
+def _shape(example: Any, extents: Extents = None) -> Shape:
     if not isinstance(example, torch.Tensor):
         raise Unsupported(f"it needs a {type(example).__name__} that is not known while compiling")
     if example.layout != torch.strided or example.is_nested:
         raise Unsupported("sparse, nested and opaque tensors are not supported")
     if example.is_neg():
         raise Unsupported("lazily negated tensors are not supported")
-    if not all(isinstance(extent, int) for extent in example.shape):
+    if extents is None and not all(isinstance(extent, int) for extent in example.shape):
         raise Unsupported(f"the shape {tuple(example.shape)} is not known while compiling")
-    return tuple(example.shape)
+    return tuple(to_extent(extent, extents) for extent in example.shape)
 
 
 def _check_devices(examples: Sequence[Any]) -> None:
@@ -141,15 +149,19 @@ def _bind(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
     return args, kwargs
 
 
-def _conform(graph: Graph, value: Value | None, example: Any) -> Value | None:
-    if value is None and not (isinstance(example, torch.Tensor) and example.numel() == 0):
+def _conform(graph: Graph, value: Value | None, example: Any, extents: Extents) -> Value | None:
+    if value is None and not (isinstance(example, torch.Tensor) and any(map(_is_zero, example.shape))):
         return None
-    shape, element = _shape(example), to_element(example.dtype)
-    if value is None or math.prod(shape) == 0:
+    shape, element = _shape(example, extents), to_element(example.dtype)
+    if value is None or 0 in at_bounds(shape):
         return graph.full(shape, 0, element)
-    if [extent for extent in value.shape if extent != 1] != [extent for extent in shape if extent != 1]:
+    if [n for n in value.shape if not same(n, 1)] != [n for n in shape if not same(n, 1)]:
         raise Unsupported(f"its lowering has the shape {value.shape}, where PyTorch has {shape}")
     return value.cast(element).reshape(shape)
+
+
+def _is_zero(extent: Any) -> bool:
+    return isinstance(extent, int) and extent == 0
 
 
 def _constant(graph: Graph, tensor: Any) -> Value:

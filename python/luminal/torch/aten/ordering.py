@@ -19,7 +19,7 @@ def sort(call: Call, x: Value, dim: int, descending: bool = False, stable: bool 
 @lowers("topk")
 def topk(call: Call, x: Value, k: int, dim: int, largest: bool, is_sorted: bool) -> tuple[Value, Value]:
     x = with_axis(x)
-    if not largest or k > MAX_SELECTIONS or x.shape[dim] <= k * MAX_SELECTIONS:
+    if not largest or k > MAX_SELECTIONS or g.upper(x.shape[dim]) <= k * MAX_SELECTIONS:
         values, positions = sort(call, x, dim, largest)
         return values.slice(dim, 0, k), positions.slice(dim, 0, k)
     position = call.graph.position(x.shape, dim)

@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from torch import fx
 
-from luminal.graph import Element, Graph, Operand, Scalar, Shape, Unsupported, Value
+from luminal.graph import Element, Graph, Operand, Scalar, Shape, Unsupported, Value, upper
 from luminal.torch.aten.elements import computed_in, to_element
+from luminal.torch.aten.sizes import Extents, to_extent
 
 # Sorts and scatters compare all pairs. Past both of these limits they are left to PyTorch.
 MAX_PAIRS = 1 << 27
@@ -27,6 +28,7 @@ class Call:
     graph: Graph
     node: fx.Node
     value_of: Callable[[fx.Node], Any]
+    extents: Extents = None
 
     @property
     def example(self) -> Any:
@@ -36,7 +38,7 @@ class Call:
 
     @property
     def shape(self) -> Shape:
-        return tuple(map(int, self.example.shape))
+        return tuple(to_extent(extent, self.extents) for extent in self.example.shape)
 
     @property
     def element(self) -> Element:
@@ -90,5 +92,5 @@ def per_axis(numbers: int | Sequence[int], count: int) -> list[int]:
 
 
 def limit_pairs(pairs: int, elements: int) -> None:
-    if pairs > max(MAX_PAIRS, MAX_PAIRS_PER_ELEMENT * elements):
+    if upper(pairs) > max(MAX_PAIRS, MAX_PAIRS_PER_ELEMENT * upper(elements)):
         raise Unsupported(f"it would compare {pairs} pairs of elements, and the limit is 2^27")

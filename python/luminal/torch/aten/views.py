@@ -8,6 +8,7 @@ import torch
 from luminal import graph as g
 from luminal.graph import Index, Subscript, Value
 from luminal.torch.aten.registry import Call, lowers, with_axis
+from luminal.torch.aten.sizes import to_extent
 
 
 def _and_copies(names: str) -> str:
@@ -58,8 +59,9 @@ def select(call: Call, x: Value, dim: int, index: int) -> Value:
 def split(call: Call, x: Value, sizes: Any, dim: int) -> list[Value]:
     parts, start = [], 0
     for example in call.node.meta["val"]:
-        parts.append(x.slice(dim, start, start + example.shape[dim]))
-        start += example.shape[dim]
+        stop = start + to_extent(example.shape[dim], call.extents)
+        parts.append(x.slice(dim, start, stop))
+        start = stop
     return parts
 
 
@@ -79,7 +81,7 @@ def flip(call: Call, x: Value, dims: Sequence[int]) -> Value:
 @lowers("repeat")
 def repeat(call: Call, x: Value, repeats: Sequence[int]) -> Value:
     added = len(repeats) - x.rank
-    return x.view(call.shape, lambda at: [i % n for i, n in zip(at[added:], x.shape, strict=True)])
+    return x.view(call.shape, lambda at: g.tiled(at[added:], x.shape, call.shape[added:]))
 
 
 @lowers("roll")
@@ -89,7 +91,10 @@ def roll(call: Call, x: Value, shifts: Sequence[int], dims: Sequence[int]) -> Va
     for shift, dim in zip(shifts, dims or [0], strict=True):
         moved[dim] += shift
     steps = list(zip(moved, source.shape, strict=True))
-    rolled = source.view(source.shape, lambda at: [(i + -by % n) % n for i, (by, n) in zip(at, steps, strict=True)])
+    rolled = source.view(
+        source.shape,
+        lambda at: [i if g.same(by, 0) else (i + -by % n) % n for i, (by, n) in zip(at, steps, strict=True)],
+    )
     return rolled.reshape(x.shape)
 
 
@@ -111,6 +116,8 @@ def unfold(call: Call, x: Value, dim: int, size: int, step: int) -> Value:
 @lowers(_and_copies("as_strided") + " prims::as_strided")
 def as_strided(call: Call, x: Value, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Value:
     """A value has no storage around it, so only its own elements can be read."""
+    if call.extents is not None:
+        raise g.NotBounded("it reads storage, whose layout depends on the sizes")
     example = call.node.args[0].meta["val"]
     order = sorted(range(x.rank), key=lambda axis: -example.stride(axis))
     memory, dense = x.permute(order), 1
