@@ -32,7 +32,7 @@ def microseconds(function: Callable[[torch.Tensor], Any], x: torch.Tensor) -> fl
     return statistics.median(timeit.repeat(lambda: function(x), number=1, repeat=CALLS_PER_ROUND)) * 1e6
 
 
-def measure(model: Sum, dynamic: bool, rounds: int) -> tuple[float, float]:
+def measure(model: Sum, dynamic: bool, bounded: bool, rounds: int) -> tuple[float, float]:
     """The medians of Dynamo's own time, and of what Luminal adds to it."""
     x = torch.arange(16) if model.looks_up else torch.randn(16)
     ready = (model(x),)
@@ -40,7 +40,7 @@ def measure(model: Sum, dynamic: bool, rounds: int) -> tuple[float, float]:
     # Each has a function of its own, since Dynamo keeps its guards with the code.
     backends: list[tuple[Any, Any, Any]] = [
         (lambda x: model(x), lambda graph, inputs: lambda *arguments: ready, None),  # noqa: PLW0108
-        (lambda x: model(x), "luminal", {"budget": 0, "fallback": False}),  # noqa: PLW0108
+        (lambda x: model(x), "luminal", {"budget": 0, "fallback": False, "bound": None if bounded else False}),  # noqa: PLW0108
     ]
     torch.compiler.reset()
     for function, backend, options in backends:
@@ -55,16 +55,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=200)
     rounds = parser.parse_args().rounds
     cases = {
-        "no weights": (Sum(0, False), False),
-        "no weights, dynamic shapes": (Sum(0, False), True),
-        "4 weights": (Sum(4, False), False),
-        "148 weights and an index check, as GPT-2": (Sum(148, True), False),
-        "267 weights, as ResNet-50": (Sum(267, False), False),
+        "no weights": (Sum(0, False), False, False),
+        'no weights, dynamic shapes, `"bound": False`': (Sum(0, False), True, False),
+        "no weights, dynamic shapes": (Sum(0, False), True, True),
+        "4 weights": (Sum(4, False), False, False),
+        "148 weights and an index check, as GPT-2": (Sum(148, True), False, False),
+        "267 weights, as ResNet-50": (Sum(267, False), False, False),
     }
     print("| model | Dynamo, µs | Luminal beyond it, µs |\n|---|---|---|")
     with torch.no_grad():
-        for name, (model, dynamic) in cases.items():
-            own, added = measure(model, dynamic, rounds)
+        for name, (model, dynamic, bounded) in cases.items():
+            own, added = measure(model, dynamic, bounded, rounds)
             print(f"| {name} | {own:.0f} | {added:.0f} |", flush=True)
 
 

@@ -101,6 +101,10 @@ def test_it_agrees_with_numpy(case, device):
     check(CASES[case], device)
 
 
+def test_attention_on_vulkan():
+    check(lambda x: CASES["products"](x)[2:3], "vulkan")
+
+
 def random_step(choose, x):
     """A function of a value, and the same of an array."""
     axis, order = choose.randrange(x.rank), choose.sample(range(x.rank), x.rank)

@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 
 import luminal
-from luminal.torch import FallbackWarning
+from luminal.torch import FallbackWarning, symbols
 from torch_backend import assert_same, compiled, fresh_dynamo, programs  # noqa: F401
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -134,6 +134,33 @@ def test_automatic_dynamic_shapes_double(programs):
     assert bounds_of(programs) == [(3,), (8,), (16,)]
 
 
+def test_a_size_that_a_weight_fixes(programs):
+    layer = nn.Linear(4, 8)
+
+    def function(x):
+        batch, width = x.shape
+        return layer(x.view(batch, 1, width) * width).view(batch, width, -1) + width
+
+    ours = compiled(function, dynamic=True)
+    for x in torch.randn(7, 4), torch.randn(3, 4):
+        assert_same(ours(x), function(x), **CLOSE)
+    assert bounds_of(programs) == [(8, 4)]
+
+
+def test_what_a_decomposition_assumes_is_checked(programs, monkeypatch, caplog):
+    def negate(x):
+        return x * -1 if x.shape[0] % 2 else torch.full_like(x, torch.nan)
+
+    table = symbols.decompositions() | {torch.ops.aten.neg.default: negate}
+    monkeypatch.setattr(symbols, "decompositions", lambda: table)
+    ours = compiled(lambda x: -x, dynamic=True)
+    with caplog.at_level(logging.INFO, "luminal"):
+        for x in torch.randn(7), torch.randn(6), torch.randn(5):
+            assert_same(ours(x), -x)
+    assert "a decomposition assumes Ne(Mod(x.0, 2), 0)" in caplog.text
+    assert bounds_of(programs) == [(8,), (6,)]
+
+
 def test_a_growing_cache(programs):
     def step(query, keys):
         keys = torch.cat([keys, query], 1)
@@ -159,6 +186,24 @@ def test_strided_and_written_inputs(programs):
         twin = y.clone()
         assert_same((ours(x, y), y), (function(x, twin), twin), **CLOSE)
     assert len(programs) == 1
+
+
+def test_halves_are_summed_in_f32(programs):
+    ours = compiled(lambda a, b: a @ b, dynamic=True)
+    for dtype in torch.float16, torch.bfloat16:
+        a, b = torch.tensor([[300, -300, 1]], dtype=dtype), torch.tensor([[300], [300], [2]], dtype=dtype)
+        assert ours(a, b).item() == 2
+    assert bounds_of(programs) == [(1, 4)] * 2
+
+
+def test_an_integer_argument(programs):
+    def function(x, start):
+        return x[start : start + 2] * start
+
+    ours, x = compiled(function), torch.randn(20)
+    for start in 2, 15, 3, 9, 1, 0:
+        assert_same(ours(x, start), function(x, start))
+    assert len(programs) == 4, "the first call, the bounded ones, and one each for 1 and 0"
 
 
 def test_an_index_is_checked_against_the_live_size():
@@ -199,6 +244,14 @@ def test_gradients(programs):
     assert len(programs) == 2
 
 
+def test_buffers_outlast_inference_mode():
+    ours = compiled(lambda x: x + 1, dynamic=True)
+    x = torch.ones(3)
+    with torch.inference_mode():
+        assert ours(x).tolist() == [2] * 3
+    assert ours(x * 2).tolist() == [3] * 3
+
+
 def test_threads_keep_their_own_results():
     ours = compiled(lambda x: x.cumsum(0), dynamic=True)
     ours(torch.ones(31))
@@ -214,7 +267,7 @@ def test_threads_keep_their_own_results():
 
 
 def test_a_declared_bound_that_cannot_be_kept_warns():
-    x = marked(torch.ones(1, 4, 2), 1, max=9)
+    x = marked(torch.ones(1, 4, 2), 1, min=4, max=9)
     with pytest.warns(RuntimeWarning, match=r"compiles for each shape: with x\.1 from \d to 9, aten\.avg_pool2d"):
         assert compiled(PER_SHAPE["avg_pool"])(x).flatten().tolist() == [1, 1]
 

@@ -27,8 +27,8 @@ def parse(text):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "local": 1]> {text}')
 
 
-def build(model):
-    return luminal.onnx.compile(parse(model) if isinstance(model, str) else model, budget=0, threads=1)
+def build(model, **options):
+    return luminal.onnx.compile(parse(model) if isinstance(model, str) else model, budget=0, threads=1, **options)
 
 
 def dense():

@@ -69,7 +69,7 @@ class BoundedGraph:
                     trace = Trace(self._module, self._symbols, values)
                 except Exception as error:  # Tracing with numbers may still succeed, or else says why not.
                     self._is_refused = True
-                    explain_refusal(str(error), any(each.bound is not None for each in dimensions))
+                    explain_refusal(str(error), self._symbols.has_bound)
                 else:
                     used = [dimensions[i] for i in trace.used]
                     self._traced = trace, Variants(used, self._compile, self._options.runner, self._options.max_shapes)

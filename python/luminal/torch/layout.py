@@ -55,9 +55,12 @@ class Layout:
     def _restored(self, value: Value) -> Value:
         return value.permute(self._inverse) if self._is_permuted else value
 
+    def in_order(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.permute(self.order) if self._is_permuted else tensor
+
     def read(self, tensor: torch.Tensor) -> torch.Tensor:
         """Copies only if `tensor` has gaps, overlaps or other strides than were traced, or is misaligned."""
-        dense = (tensor.permute(self.order) if self._is_permuted else tensor).contiguous()
+        dense = self.in_order(tensor).contiguous()
         return dense.clone() if self._is_on_card and dense.data_ptr() % CARD_ALIGNMENT else dense
 
     def finish(self, written: torch.Tensor) -> torch.Tensor:

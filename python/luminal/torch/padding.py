@@ -19,11 +19,25 @@ from luminal.torch.symbols import CACHED_SIZES, Trace, Values
 
 
 class _Step(NamedTuple):
-    """What the runs with one set of sizes share."""
+    """What the runs with one set of sizes share. `stored` has the live shape of each result as the program gives it."""
 
-    sizes: list[int]
+    sizes: list[torch.Tensor]
     results: list[Layout]
     stored: list[Shape]
+
+
+class _Buffer:
+    """A tensor at the bounds. Making a view takes longer than copying a small tensor, so the last one is kept."""
+
+    def __init__(self, shape: Shape, like: torch.Tensor) -> None:
+        # One made in inference mode could not be written outside it.
+        with torch.inference_mode(False):
+            self.whole = self._live = torch.zeros(at_bounds(shape), dtype=like.dtype, device=like.device)
+
+    def live(self, shape: Sequence[int]) -> torch.Tensor:
+        if self._live.shape != shape:
+            self._live = self.whole[live_part(shape)]
+        return self._live
 
 
 class PaddedSegment(Segment):
@@ -45,8 +59,10 @@ class PaddedSegment(Segment):
         self._padded = {place for place, x in tensors.items() if is_dynamic(*(to_extent(n, extents) for n in x.shape))}
         super().__init__(piece, places, weights - self._padded, runner, fallbacks, extents)
         self._signature = Signature([], [])
+        # The stored shape of each dynamic result, by its position.
+        self._cut: dict[int, Shape] = {}
         self._step = lru_cache(CACHED_SIZES)(self._make_step)
-        self._buffers: Pool[dict[Any, torch.Tensor]] = Pool(dict)
+        self._buffers: Pool[dict[Any, _Buffer]] = Pool(dict)
 
     def compile(self, arguments: list[Any]) -> None:
         """Now, while a failure can still leave the whole graph to a compilation for each shape."""
@@ -64,6 +80,7 @@ class PaddedSegment(Segment):
     def _text(self, graph: Graph, results: Sequence[Value]) -> str:
         # Another choice of weights to pack changes neither the sizes nor the results.
         text, self._signature = describe(graph, results)
+        self._cut = {i: each.stored for i, each in enumerate(self._signature.results) if is_dynamic(*each.stored)}
         return text
 
     def _make_step(self, values: Values) -> _Step:
@@ -73,45 +90,43 @@ class PaddedSegment(Segment):
             for node, layout in zip(self._piece.outputs, self._results, strict=True)
         ]
         stored = [live_shape(result.stored, sizes) for result in self._signature.results]
-        return _Step([evaluate(size, sizes) for size in self._signature.sizes], results, stored)
+        numbers = (evaluate(size, sizes) for size in self._signature.sizes)
+        device = self._card or "cpu"
+        return _Step([torch.full((), each, dtype=torch.int32, device=device) for each in numbers], results, stored)
 
     def _launch(
         self, program: Program, places: Sequence[int], operands: list[Any], verdict: list[torch.Tensor]
     ) -> list[torch.Tensor]:
-        step = self._step(self._trace.symbols.values(operands))
+        values = self._trace.symbols.values(operands)
+        # A card's allocator reuses memory in the order of its streams, which a tensor that is kept here would not.
+        step = self._make_step(values) if self._card else self._step(values)
+        results = [layout.allocate() for layout in step.results]
         with self._buffers.borrow() as kept:
-            # A card's allocator reuses memory in the order of its streams, which a buffer of our own would not.
             buffers = {} if self._card else kept
             inputs = [self._padded_input(place, operands[place], buffers) for place in places]
-            inputs += [torch.full((), size, dtype=torch.int32, device=self._card or "cpu") for size in step.sizes]
-            results = [layout.allocate() for layout in step.results]
-            live = [result.view(shape) for result, shape in zip(results, step.stored, strict=False)]
-            written = [
-                _buffer(buffers, ("result", i), at_bounds(result.stored), like) if is_dynamic(*result.stored) else like
-                for i, (like, result) in enumerate(zip(live, self._signature.results, strict=False))
-            ]
-            program.run(inputs, written + verdict)
-            for result, buffer in zip(live, written, strict=True):
-                if buffer is not result:
-                    result.copy_(buffer[live_part(result.shape)])
+            written = list(results)
+            for position, shape in self._cut.items():
+                written[position] = _buffer(buffers, ("result", position), shape, results[position]).whole
+            program.run(inputs + step.sizes, written + verdict)
+            for position in self._cut:
+                result, shape = results[position], step.stored[position]
+                (result if result.shape == shape else result.view(shape)).copy_(buffers["result", position].live(shape))
         return [
             layout.finish(result) if layout.needs_finishing else result
             for layout, result in zip(step.results, results, strict=True)
         ]
 
-    def _padded_input(self, place: int, tensor: torch.Tensor, buffers: dict[Any, torch.Tensor]) -> torch.Tensor:
+    def _padded_input(self, place: int, tensor: torch.Tensor, buffers: dict[Any, _Buffer]) -> torch.Tensor:
         layout = self._inputs[place]
         if place not in self._padded:
             return layout.read(tensor)
-        stored = tensor.detach().permute(layout.order)
-        buffer = _buffer(buffers, place, at_bounds(layout.stored_shape), tensor)
-        buffer[live_part(stored.shape)].copy_(stored)
-        return buffer
+        stored = layout.in_order(tensor.detach() if tensor.requires_grad else tensor)
+        buffer = _buffer(buffers, place, tuple(layout.stored_shape), tensor)
+        buffer.live(stored.shape).copy_(stored)
+        return buffer.whole
 
 
-def _buffer(buffers: dict[Any, torch.Tensor], key: Any, shape: Shape, like: torch.Tensor) -> torch.Tensor:
+def _buffer(buffers: dict[Any, _Buffer], key: Any, shape: Shape, like: torch.Tensor) -> _Buffer:
     if key not in buffers:
-        # One made in inference mode could not be written outside it.
-        with torch.inference_mode(False):
-            buffers[key] = torch.zeros(shape, dtype=like.dtype, device=like.device)
+        buffers[key] = _Buffer(shape, like)
     return buffers[key]

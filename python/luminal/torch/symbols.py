@@ -17,7 +17,7 @@ from torch.utils._sympy.numbers import int_oo
 
 from luminal.graph import NotBounded
 from luminal.torch.checks import decompositions
-from luminal.variants import MAX_BOUND, Dimension
+from luminal.variants import MAX_BOUND, Dimension, explain_refusal
 
 # PyTorch traces a symbol as if it were at least this.
 LEAST_SIZE = 2
@@ -58,6 +58,7 @@ class Symbols:
                 places[number.node.expr] = place
                 dimensions[number.node.expr] = _dimension(number, marks, bounds)
         self.symbols, self.places, self.dimensions = list(places), list(places.values()), list(dimensions.values())
+        self.has_bound = any(each.bound is not None for each in self.dimensions)
 
     def values(self, arguments: Sequence[Any]) -> Values:
         return tuple(arguments[i] if axis is None else arguments[i].shape[axis] for i, axis in self.places)
@@ -102,9 +103,17 @@ class Trace:
         self.first_values = values
         with FakeTensorMode(shape_env=self._environment, allow_non_fake_inputs=True), torch.no_grad():
             examples = list(map(self._stand_in, symbols.examples))
-            trace = make_fx(fx.Interpreter(module).run, decompositions(), "symbolic", _allow_non_fake_inputs=True)
+
+            def run(*arguments: Any) -> Any:
+                # Tracing makes a new symbol of each plain number.
+                pairs = zip(examples, arguments, strict=True)
+                return fx.Interpreter(module).run(*(a if isinstance(a, int | float) else b for a, b in pairs))
+
+            trace = make_fx(run, decompositions(), "symbolic", _allow_non_fake_inputs=True)
             self.module: fx.GraphModule = trace(*examples)
-        self._guards = list({guard.expr for guard in self._environment.guards})
+        deferred = (each for asserts in self._environment.deferred_runtime_asserts.values() for each in asserts)
+        self._guards = list({guard.expr for guard in (*self._environment.guards, *deferred)})
+        self._has_warned = False
         self.admits = lru_cache(CACHED_SIZES)(self._admits)
         # A symbol that is only a stride or an offset decides nothing in a program.
         used = {symbol for node in self.module.graph.nodes for symbol in _symbols_of(node)}
@@ -130,7 +139,13 @@ class Trace:
             if value < each.least or (each.most is not None and value > each.most):
                 return False
         numbers = dict(zip(self._own, map(sympy.Integer, values), strict=True))
-        return all(guard.xreplace(numbers) is sympy.true for guard in self._guards)
+        broken = next((guard for guard in self._guards if guard.xreplace(numbers) is not sympy.true), None)
+        if broken is not None:
+            names = {str(own): each.name for own, each in zip(self._own, self.symbols.dimensions, strict=True)}
+            reason = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), str(broken))
+            explain_refusal(f"a decomposition assumes {reason}", self.symbols.has_bound and not self._has_warned)
+            self._has_warned = True
+        return broken is None
 
     def _new_symbol(self, dimension: Dimension, value: int) -> Any:
         symbol = self._environment.create_symbol(value, ConstantSource(dimension.name), DimDynamic.DYNAMIC)
