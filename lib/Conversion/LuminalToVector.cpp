@@ -15,9 +15,9 @@ using namespace mlir;
 using namespace mlir::luminal;
 
 void mlir::luminal::registerVectorLevelDialects(DialectRegistry &registry) {
-  registry
-      .insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
-              memref::MemRefDialect, scf::SCFDialect, vector::VectorDialect>();
+  registry.insert<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect,
+                  math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
+                  vector::VectorDialect>();
 }
 
 FailureOr<CpuKernel> mlir::luminal::appendCpuKernel(ModuleOp module,

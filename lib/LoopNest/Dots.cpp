@@ -64,7 +64,8 @@ static double termsOf(const Statement &step) {
     return 0;
   for (const Loop *loop = step.home; loop != step.buffer->home;
        loop = loop->parent)
-    terms *= step.address.uses(loop->number) ? 1 : static_cast<double>(loop->steps);
+    terms *=
+        step.address.uses(loop->number) ? 1 : static_cast<double>(loop->steps);
   return terms;
 }
 

@@ -1,5 +1,7 @@
 #include "Luminal/LoopNest/Prefetches.h"
 
+#include "Luminal/LoopNest/Dots.h"
+
 using namespace mlir;
 using namespace mlir::luminal;
 using Kind = Statement::Kind;
@@ -7,6 +9,8 @@ using Loops = ArrayRef<const Loop *>;
 
 /// A smaller tensor is likely to be in a core's own caches.
 constexpr int64_t kLeastTensorBytes = 64 << 10;
+/// Packed weights come from afar however few they are.
+constexpr int64_t kLeastWordBytes = 4 << 10;
 /// Two larger panels crowd those caches.
 constexpr int64_t kMostPanelBytes = 320 << 10;
 
@@ -93,6 +97,17 @@ static std::optional<Prefetch> aheadInStream(const Statement &load,
                   size};
 }
 
+/// Words that are unpacked take so many instructions that few of their lines
+/// are in flight, so each load asks for a later one.
+static std::optional<Prefetch> besideLoad(const Statement &load) {
+  constexpr int64_t kDistanceBytes = 4 << 10;
+  if (!load.home->is(Mapping::Lanes) ||
+      load.address.stride(load.home->number) != 1)
+    return std::nullopt;
+  return Prefetch{&load, load.home,
+                  load.address + kDistanceBytes / load.bytes(), 1};
+}
+
 /// The rows of a register tile that is read or written beside a loop arrive
 /// while that loop runs.
 static void addTile(const Statement &access, const Loop &block, Loops flat,
@@ -114,13 +129,14 @@ static void addTile(const Statement &access, const Loop &block, Loops flat,
 
 std::vector<Prefetch> luminal::findPrefetches(const LoopNest &nest) {
   std::vector<Prefetch> fetches;
+  bool unpacks = llvm::any_of(nest.statements, isDot);
   for (const Statement &access : nest.statements) {
     bool isLoad = access.kind == Kind::Load && access.operands.empty();
     if (!isLoad && access.kind != Kind::Store)
       continue;
     Value tensor = isLoad ? access.op->getOperand(0) : access.op->getResult(0);
     if (cast<ShapedType>(tensor.getType()).getNumElements() * access.bytes() <
-        kLeastTensorBytes)
+        (unpacks ? kLeastWordBytes : kLeastTensorBytes))
       continue;
     SmallVector<const Loop *, 12> path;
     for (const Loop *loop = access.home; loop->parent; loop = loop->parent)
@@ -131,6 +147,8 @@ std::vector<Prefetch> luminal::findPrefetches(const LoopNest &nest) {
       continue;
 
     std::optional<Prefetch> fetch;
+    if (isLoad && unpacks && !staysNear(access, path))
+      fetch = besideLoad(access);
     for (size_t i = 0; isLoad && !fetch && i + 1 < blocks; ++i)
       fetch = nextPanel(access, *path[i], Loops(path).drop_front(i + 1));
     if (isLoad && !fetch && !staysNear(access, path))

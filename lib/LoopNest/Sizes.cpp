@@ -26,7 +26,8 @@ void luminal::stopAtSizes(LoopNest &nest) {
     Index left = nest.variableOf(
         {axis.sizeArgument, loop.reduces ? 0 : 1, axis.extent, true});
     for (const Loop *outer = loop.earlier; outer; outer = outer->earlier)
-      left = left + Index::variable(outer->number, outer->steps) * -outer->stride;
+      left =
+          left + Index::variable(outer->number, outer->steps) * -outer->stride;
     loop.live = {{0}, {(left + (loop.stride - 1)).floorDiv(loop.stride)}};
   }
   for (const Statement &statement : nest.statements)
@@ -39,7 +40,8 @@ void luminal::stopAtSizes(LoopNest &nest) {
 /// If `term` calls `callee` with a constant, that and the other operand.
 static std::pair<int64_t, Value> limitedBy(Value term, Function callee) {
   auto call = term ? term.getDefiningOp<CallOp>() : nullptr;
-  for (unsigned side = 0; call && call.getCallee() == callee && side < 2; ++side)
+  for (unsigned side = 0; call && call.getCallee() == callee && side < 2;
+       ++side)
     if (auto limit = call.getOperand(side).getDefiningOp<ConstantOp>())
       return {cast<IntegerAttr>(limit.getValue()).getInt(),
               call.getOperand(1 - side)};

@@ -178,7 +178,8 @@ private:
     written.clear();
     for (size_t i = 0; i < results.size(); ++i)
       if (size_t bytes = resultTypes[i].bytes())
-        written.push_back({dataOf(*results[i]), dataOf(*results[i]) + bytes, i});
+        written.push_back(
+            {dataOf(*results[i]), dataOf(*results[i]) + bytes, i});
     std::ranges::sort(written, {}, &Stretch::begin);
     for (size_t i = 1; i < written.size(); ++i)
       if (written[i].begin < written[i - 1].end)

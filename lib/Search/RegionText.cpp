@@ -70,7 +70,7 @@ bool mlir::luminal::haveSameSignature(RegionOp a, RegionOp b) {
                      b.getBody()->getArgumentTypes()) &&
          llvm::equal(a.getYielded().getTypes(), b.getYielded().getTypes()) &&
          a.getConstants() == b.getConstants() &&
- a.getUpdates() == b.getUpdates();
+         a.getUpdates() == b.getUpdates();
 }
 
 std::set<std::string> mlir::luminal::rulesOf(RegionOp scheduled) {

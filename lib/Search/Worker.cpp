@@ -198,14 +198,15 @@ Reply Session::build(const Request &request) {
     if (!region || !region->isScheduled() ||
         !haveSameSignature(*region, *source))
       continue;
-    auto launch = LaunchOp::create(
-        builder, loc, source->getYielded().getTypes(),
-        symbols.insert(region.release()).getValue(),
- function.getArguments().take_front(arguments.size()));
+    auto launch =
+        LaunchOp::create(builder, loc, source->getYielded().getTypes(),
+                         symbols.insert(region.release()).getValue(),
+                         function.getArguments().take_front(arguments.size()));
     // Each candidate updates an argument of its own.
     if (source->getUpdates()) {
       updated.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
-          kUpdatesAttr, builder.getI64IntegerAttr(function.getNumArguments()))));
+          kUpdatesAttr,
+          builder.getI64IntegerAttr(function.getNumArguments()))));
       (void)function.insertArgument(function.getNumArguments(), arguments[0],
                                     nullptr, loc);
       launch->setOperand(0, function.getArguments().back());
@@ -213,9 +214,8 @@ Reply Session::build(const Request &request) {
     llvm::append_range(outputs, launch.getResults());
   }
   func::ReturnOp::create(builder, loc, outputs);
-  function.setType(
-      builder.getFunctionType(function.getArgumentTypes(),
-                              ValueRange(outputs).getTypes()));
+  function.setType(builder.getFunctionType(function.getArgumentTypes(),
+                                           ValueRange(outputs).getTypes()));
   if (!updated.empty())
     function.setAllResultAttrs(updated);
   FailureOr<Executable> executable = compiler->compile(function);

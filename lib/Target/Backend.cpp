@@ -177,7 +177,8 @@ public:
 
   LogicalResult optimize() {
     std::string bits = std::to_string(target.vectorBytes * 8);
-    bool hasDots = llvm::any_of(*module, std::mem_fn(&llvm::Function::isTargetIntrinsic));
+    bool hasDots =
+        llvm::any_of(*module, std::mem_fn(&llvm::Function::isTargetIntrinsic));
     for (llvm::Function &function : *module) {
       if (function.isDeclaration())
         continue;

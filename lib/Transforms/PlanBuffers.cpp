@@ -229,7 +229,8 @@ private:
   LogicalResult checkState(const PlannedLaunch &launch, int64_t written) {
     KernelOp kernel = launch.kernel;
     auto region = cast<RegionOp>(kernel->getParentOp());
-    for (auto [input, operand] : llvm::zip(kernel.getInputs(), launch.operands)) {
+    for (auto [input, operand] :
+         llvm::zip(kernel.getInputs(), launch.operands)) {
       const PlannedBuffer &buffer = result.buffers[operand];
       bool isUpdated =
           region.getUpdates() && input == region.getBody()->getArgument(0);
@@ -324,8 +325,7 @@ std::optional<int64_t> mlir::luminal::sliceOffset(Operation *op) {
   RankedTensorType whole = view.getInput().getType(), part = view.getType();
   if ((constant ? isa<SplatElementsAttr>(constant.getValue())
                 : !isa<BlockArgument>(view.getInput())) ||
- updatingResult(view.getInput()) ||
-      part.getNumElements() == 0 ||
+      updatingResult(view.getInput()) || part.getNumElements() == 0 ||
       part.getNumElements() >= whole.getNumElements() || !view.isTotal())
     return std::nullopt;
   auto flatten = [&](AffineMap map, RankedTensorType type) {

@@ -37,7 +37,7 @@ SmallVector<RuleInfo> luminal::listRules() {
               kThrough, kNarrow,        kUnroll, kVectorize, kParallelize,
               kThreads, kReduceThreads, kPad,    kMatrix,    kGroupMatrix,
               kSwizzle, kPipeline,      kBulk,   kPrefetch,  kPersist,
-              kRestage, kAlign,         kStack,  kFetch, kUpdate});
+              kRestage, kAlign,         kStack,  kFetch,     kUpdate});
   return all;
 }
 

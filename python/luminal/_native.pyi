@@ -69,13 +69,19 @@ class Program:
     def set_parameters(self, parameters: dict[str, Any]) -> None: ...
 
 def compile(
-    path: bytes, text: bytes | None, parameters: dict[str, Any], options: list[tuple[str, bytes | None]], device: Place | None = None
+    path: bytes,
+    text: bytes | None,
+    parameters: dict[str, Any],
+    options: list[tuple[str, bytes | None]],
+    device: Place | None = None,
 ) -> tuple[Program, list[bytes], bytes]:
     """The program, the compiler's warnings, and what `explain` asks for."""
 
 def open_device(options: list[tuple[str, bytes | None]]) -> Place: ...
 def save(program: Program, path: bytes, metadata: dict[bytes, bytes]) -> None: ...
-def load(path: bytes, options: list[tuple[str, bytes | None]], trust_weights: bool, device: Place | None = None) -> Program: ...
+def load(
+    path: bytes, options: list[tuple[str, bytes | None]], trust_weights: bool, device: Place | None = None
+) -> Program: ...
 def describe_cache(options: list[tuple[str, bytes | None]]) -> tuple[bytes, bytes]:
     """The cache's folder, which is empty without one, and the build and the target's description."""
 

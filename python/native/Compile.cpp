@@ -26,7 +26,8 @@ using runtime::Tensor;
 class Job {
 public:
   void open(const std::string &path, std::optional<std::string> text,
-            const nb::list &keywords, const nb::dict &given, const Place *opened) {
+            const nb::list &keywords, const nb::dict &given,
+            const Place *opened) {
     MessageLog log;
     options = toOptions(keywords);
     options.file = path;
@@ -109,7 +110,8 @@ private:
       } else if (function.getArgAttr(i, mlir::luminal::kParameterAttr)) {
         throw Failure("`parameters` has no tensor for " +
                       describeArgument(function, i));
-      } else if (auto result = mlir::luminal::updatingResult(function.getArgument(i))) {
+      } else if (auto result =
+                     mlir::luminal::updatingResult(function.getArgument(i))) {
         file.metadata["updates"] += std::to_string(*result) + " ";
       } else {
         file.inputNames.push_back(name);
@@ -202,7 +204,8 @@ Program Job::toProgram(const std::shared_ptr<Job> &job) {
 }
 
 nb::tuple compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
-                  const nb::dict &parameters, const nb::list &keywords, const Place *opened) {
+                  const nb::dict &parameters, const nb::list &keywords,
+                  const Place *opened) {
   auto job = std::make_shared<Job>();
   job->open(toString(path),
             text ? std::optional(toString(*text)) : std::nullopt, keywords,

@@ -38,7 +38,8 @@ static Program load(const nb::bytes &path, const nb::list &keywords,
   if (opened) {
     runtime::ProgramFile file = orThrow(readProgram(options.file, wanted));
     auto program = orThrow(opened->device->load(file.plan));
-    return {*opened, std::move(file), {}, nullptr, {.program = std::move(program)}};
+    return {
+        *opened, std::move(file), {}, nullptr, {.program = std::move(program)}};
   }
   runtime::LoadedProgram loaded = orThrow(loadProgram(options.file, wanted));
   return {{loaded.deviceName, std::move(loaded.device)},
@@ -56,7 +57,8 @@ static nb::tuple describeCache(const nb::list &keywords) {
   {
     WithoutGil released;
     std::shared_lock reading = lockRegistries();
-    identity += require(configureSearch(options, /*runs=*/true)).target.toJson();
+    identity +=
+        require(configureSearch(options, /*runs=*/true)).target.toJson();
   }
   return nb::make_tuple(toBytes(options.cacheDir), toBytes(identity));
 }
@@ -64,7 +66,8 @@ static nb::tuple describeCache(const nb::list &keywords) {
 void bindFiles(nb::module_ &module) {
   module.def("describe_cache", describeCache, "options"_a);
   module.def("save", save, "program"_a, "path"_a, "metadata"_a);
-  module.def("load", load, "path"_a, "options"_a, "trust_weights"_a, "device"_a.none() = nb::none());
+  module.def("load", load, "path"_a, "options"_a, "trust_weights"_a,
+             "device"_a.none() = nb::none());
   module.def("is_program_file", [](const nb::bytes &path) {
     return runtime::isProgramFile(toString(path));
   });

@@ -25,7 +25,8 @@ public:
                       std::span<double> /*seconds*/) override {
     std::vector<runtime::Tensor> values;
     auto input = inputs.begin();
-    for (auto [argument, value] : llvm::zip(function.getArguments(), arguments)) {
+    for (auto [argument, value] :
+         llvm::zip(function.getArguments(), arguments)) {
       std::optional<unsigned> result = mlir::luminal::updatingResult(argument);
       runtime::Result<runtime::Tensor> given =
           value    ? *value

@@ -49,12 +49,14 @@ void runOnHostTensors(runtime::Device &device, runtime::Program &program,
   read.reserve(inputs.size());
   written.reserve(results.size());
   for (const Borrowed &input : inputs)
-    read.push_back(input.buffer ? input.buffer : orThrow(device.upload(input.tensor)));
+    read.push_back(input.buffer ? input.buffer
+                                : orThrow(device.upload(input.tensor)));
   for (const Borrowed &result : results)
-    written.push_back(result.buffer ? result.buffer
-                                    : orThrow(shares || updated[written.size()]
-                                                  ? device.upload(result.tensor)
-                                     : device.allocate(result.tensor.type())));
+    written.push_back(
+        result.buffer ? result.buffer
+                      : orThrow(shares || updated[written.size()]
+                                    ? device.upload(result.tensor)
+                                    : device.allocate(result.tensor.type())));
   orThrow(program.run(read, written));
   for (size_t i = 0; !shares && i < results.size(); ++i)
     if (!results[i].buffer)
@@ -64,15 +66,17 @@ void runOnHostTensors(runtime::Device &device, runtime::Program &program,
 /// Waits for the stream only if it is told to, or if a tensor is on the host.
 void runOnStream(runtime::Device &device, runtime::CudaProgram &program,
                  Stream stream, bool waits, std::span<const Borrowed> inputs,
-                 std::span<const Borrowed> results, const std::vector<bool> &updated) {
+                 std::span<const Borrowed> results,
+                 const std::vector<bool> &updated) {
   Buffers staged;
   auto addressesOf = [&](std::span<const Borrowed> tensors, bool uploads) {
     std::vector<uint64_t> addresses;
     for (const Borrowed &borrowed : tensors) {
       if (!borrowed.card)
         staged.push_back(
-            orThrow(uploads || updated[addresses.size()] ? device.upload(borrowed.tensor)
-                            : device.allocate(borrowed.tensor.type())));
+            orThrow(uploads || updated[addresses.size()]
+                        ? device.upload(borrowed.tensor)
+                        : device.allocate(borrowed.tensor.type())));
       addresses.push_back(borrowed.card
                               ? borrowed.address()
                               : runtime::cudaAddressOf(*staged.back()));
@@ -151,7 +155,8 @@ Program::Program(Place place, runtime::ProgramFile file,
   if (auto found = this->file.metadata.find("updates");
       found != this->file.metadata.end()) {
     std::istringstream positions(found->second);
-    for (size_t position = 0; positions >> position && position < updated.size();)
+    for (size_t position = 0;
+         positions >> position && position < updated.size();)
       updated[position] = true;
   }
 }
@@ -192,9 +197,10 @@ Program::Operands Program::borrowAll(const nb::tuple &objects, Use use,
   Operands operands;
   operands.reserve(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
-    Result<Borrowed> borrowed = nb::isinstance<Resident>(objects[i])
-                                    ? nb::cast<const Resident &>(objects[i]).lend(place)
-                                    : borrow(objects[i], use, stream);
+    Result<Borrowed> borrowed =
+        nb::isinstance<Resident>(objects[i])
+            ? nb::cast<const Resident &>(objects[i]).lend(place)
+            : borrow(objects[i], use, stream);
     if (Status status = borrowed ? place.check(*borrowed) : borrowed.error();
         !status)
       throw Failure(name(i) + status.error().message);
@@ -215,8 +221,8 @@ void Program::execute(const Operands &inputs, const Operands &results,
                 static_cast<runtime::CudaProgram &>(*held->program), stream,
                 waits, inputs, results, updated);
   else
-    runOnHostTensors(*place.device, *held->program,
-                     place.sharesMemory(), inputs, results, updated);
+    runOnHostTensors(*place.device, *held->program, place.sharesMemory(),
+                     inputs, results, updated);
 }
 
 void Program::run(nb::handle inputs, nb::handle results,

@@ -63,8 +63,9 @@ static nb::object download(const Resident &self) {
 
 void bindResident(nb::module_ &module) {
   nb::class_<Resident>(module, "Resident")
-      .def_prop_ro("shape",
-                   [](const Resident &self) { return shapeOf(self.tensor.type()); })
+      .def_prop_ro(
+          "shape",
+          [](const Resident &self) { return shapeOf(self.tensor.type()); })
       .def_prop_ro("dtype",
                    [](const Resident &self) {
                      return namesOf(self.tensor.element()).numpy;

@@ -38,7 +38,9 @@ def check(engine, reference, counts, format):
         assert np.sqrt(np.mean((logits - expected[engine.length - 1]) ** 2)) < tolerance
 
 
-@pytest.mark.parametrize("format", quick(["F32", "Q4_0", "Q4_K", "F16", "BF16", "Q8_0", "Q5_0", "Q5_1", "Q5_K", "Q6_K"], 2))
+@pytest.mark.parametrize(
+    "format", quick(["F32", "Q4_0", "Q4_K", "F16", "BF16", "Q8_0", "Q5_0", "Q5_1", "Q5_K", "Q6_K"], 2)
+)
 def test_each_format(format, tmp_path):
     reference = write_gguf(tmp_path / "m.gguf", format, SMALL)
     check(engine_for(tmp_path / "m.gguf"), reference, [1, 1, 7, 1], format)

@@ -65,7 +65,11 @@ def build(case):
     g = Graph()
     y, live, expected = case(g, g.input([], Element.I32))
     sizes = ", ".join("0" if axis in live else "-1" for axis in range(y.rank))
-    return g, g.text([y]).replace(f"-> ({y.type})", f"-> ({y.type} {{luminal.live = array<i64: {sizes}>}})", 1), expected
+    return (
+        g,
+        g.text([y]).replace(f"-> ({y.type})", f"-> ({y.type} {{luminal.live = array<i64: {sizes}>}})", 1),
+        expected,
+    )
 
 
 def check(case, **options):

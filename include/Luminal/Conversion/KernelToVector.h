@@ -21,7 +21,7 @@ struct CpuKernel {
 };
 
 /// Emits `kernel` at the builder's position, in the func, scf, arith, math,
-/// memref and vector dialects, which it loads.
+/// memref and vector dialects, and llvm for intrinsics. It loads them.
 FailureOr<CpuKernel> lowerKernelToVector(OpBuilder &builder, KernelOp kernel,
                                          StringRef name, const Target &target);
 

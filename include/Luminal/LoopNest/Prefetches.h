@@ -8,7 +8,8 @@
 namespace mlir::luminal {
 
 /// Elements in a row of the tensor of a load or a store, which each step of
-/// `home` fetches first. They may lie beyond the tensor.
+/// `home` fetches first. They may lie beyond the tensor. If `home` is flat,
+/// they are fetched beside the access.
 struct Prefetch {
   const Statement *access;
   const Loop *home;

@@ -59,8 +59,8 @@ private:
   Evaluator evaluator;
   std::vector<Output> outputs;
   std::mt19937_64 random;
-  /// Whether the program can compute any bits, so also those of the poison.
-  bool makesAnyBits = false;
+  /// Whether the program can compute any bits, or leaves some unwritten.
+  bool mayHoldPoison = false;
 };
 
 } // namespace mlir::luminal

@@ -218,7 +218,8 @@ void GpuWalk::emitLoop(const Loop &loop) {
   if (!loop.live || !bulk.rings.empty())
     return emitBody(loop);
   auto isBefore = [&](const Bound &bound, arith::CmpIPredicate predicate) {
-    return arith::CmpIOp::create(b, predicate, step, evaluate(bound, loop.steps));
+    return arith::CmpIOp::create(b, predicate, step,
+                                 evaluate(bound, loop.steps));
   };
   Value isReached = isBefore(loop.live->begin, arith::CmpIPredicate::sge);
   auto branch = scf::IfOp::create(
@@ -285,7 +286,8 @@ void GpuWalk::emitGroups(ArrayRef<int64_t> grid) {
     for (auto [i, scalar] : llvm::enumerate(nest.scalars)) {
       Value value =
           state.memory.load(state.function.getArgument(scalar.input), 0, 1);
-      value = arith::MaxSIOp::create(b, value, positions.constant(scalar.least));
+      value =
+          arith::MaxSIOp::create(b, value, positions.constant(scalar.least));
       value = arith::MinSIOp::create(b, value, positions.constant(scalar.most));
       positions.define(LoopNest::kFirstScalar + i, value, scalar.most + 1);
     }

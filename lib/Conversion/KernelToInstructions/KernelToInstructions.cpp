@@ -24,7 +24,8 @@ public:
       b.operand(input.getArgNumber(), elementType(input));
     result = b.operand(kernel.getNumOperands(), elementType(kernel));
     for (const RunTimeScalar &scalar : nest.scalars) {
-      Id given = b.load(b.operand(scalar.input, types.getI32Type()), b.index(0));
+      Id given =
+          b.load(b.operand(scalar.input, types.getI32Type()), b.index(0));
       Id value = b.convert(given, types.getI64Type());
       scalars.push_back(b.least(b.greatest(value, b.index(scalar.least)),
                                 b.index(scalar.most)));

@@ -74,8 +74,8 @@ Value luminal::addDots(ImplicitLocOpBuilder &b, DotForm form, Operation *call,
   if (form == DotForm::Whole)
     return callIntrinsic(b, "avx512.vpdpbusd.256", "avx512.vpdpbusd.512", 32,
                          {sums, x, y});
-  Value pairs = callIntrinsic(b, "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512",
-                              16, {x, y});
+  Value pairs =
+      callIntrinsic(b, "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512", 16, {x, y});
   if (form == DotForm::Pairs)
     return arith::AddIOp::create(b, sums,
                                  multiplyShorts(b, pairs, shorts(b, pairs, 1)));

@@ -32,8 +32,9 @@ public:
       : nest(nest), function(function),
         b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(),
                                              &function.front())),
-        scalars(b, function.getLoc()), lanes(target.lanes()), states(nest.loops.size()),
-        access(b, states, lanes), dots(nest, target) {
+        scalars(b, function.getLoc()), lanes(target.lanes()),
+        states(nest.loops.size()), access(b, states, lanes),
+        dots(nest, target) {
     if (nest.prefetched)
       fetches = findPrefetches(nest);
   }
@@ -295,6 +296,9 @@ Value Emitter::emit(const Statement &statement) {
         operand = access.spread(operand);
     return scalars.pointwise(op, operands);
   case Kind::Load:
+    for (const Prefetch &fetch : fetches)
+      if (fetch.access == &statement && fetch.home->isFlat())
+        prefetch(fetch);
     return scalars.fromStorage(
         element,
         access.load(tensorOf(statement), placeOf(statement, operands)));
@@ -522,8 +526,8 @@ FailureOr<CpuKernel> luminal::lowerKernelToVector(OpBuilder &builder,
   if (failed(nest.build(kernel, target.lanes())))
     return nest.culprit->emitOpError(nest.problem);
   builder.getContext()
-      ->loadDialect<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
-                    memref::MemRefDialect, scf::SCFDialect,
+      ->loadDialect<arith::ArithDialect, func::FuncDialect, LLVM::LLVMDialect,
+                    math::MathDialect, memref::MemRefDialect, scf::SCFDialect,
                     vector::VectorDialect>();
 
   SmallVector<Type> types(kernel.getBody()->getArgumentTypes());

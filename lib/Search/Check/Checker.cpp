@@ -122,10 +122,10 @@ Checker::Checker(RegionOp region, Evaluator evaluator, uint64_t seed)
   for (Value result : region.getYielded())
     outputs.emplace_back(result);
   // What lies beyond a size need not be written.
-  makesAnyBits = llvm::any_of(region.getAxes().getAxes(),
-                              [](const Axis &axis) { return axis.dynamic; });
+  mayHoldPoison = llvm::any_of(region.getAxes().getAxes(),
+                               [](const Axis &axis) { return axis.dynamic; });
   region.walk([&](CallOp call) {
-    makesAnyBits |= call.getCallee() == Function::Bitcast;
+    mayHoldPoison |= call.getCallee() == Function::Bitcast;
   });
 }
 
@@ -254,7 +254,7 @@ Checker::checkOutput(unsigned index, const Tensor &tensor, double seconds) {
   Output &output = outputs[index];
   int64_t unwritten = findPoison(tensor);
   bool isPoisoned = unwritten < tensor.numElements();
-  if (isPoisoned && !makesAnyBits &&
+  if (isPoisoned && !mayHoldPoison &&
       (isFloat(tensor.element()) || tensor.element() == ElementType::I1))
     return describeElement(index, tensor, unwritten) + " was never written";
   for (auto [position, estimate] : output.samples)

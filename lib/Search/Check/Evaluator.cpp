@@ -126,11 +126,11 @@ public:
       : region(region), inputs(std::move(inputs)), products(products) {
     for (const Axis &axis : region.getAxes().getAxes()) {
       extents.push_back(axis.extent);
-      sizes.push_back(
-          axis.dynamic
-              ? std::clamp<int64_t>(this->inputs[axis.sizeArgument].getInteger(0),
-                                    0, axis.extent)
-              : axis.extent);
+      sizes.push_back(axis.dynamic
+                          ? std::clamp<int64_t>(
+                                this->inputs[axis.sizeArgument].getInteger(0),
+                                0, axis.extent)
+                          : axis.extent);
     }
   }
   llvm::Error build(Errors errors);
@@ -531,7 +531,8 @@ Evaluator::Impl::evaluate(unsigned result, int64_t position, double seconds) {
     return point[axis] == 0 || point[axis] < sizes[axis];
   };
   if (locate(store, position) &&
-      llvm::all_of(DigitSet::of(store.getSubscripts().getResults()).axes(), isLive))
+      llvm::all_of(DigitSet::of(store.getSubscripts().getResults()).axes(),
+                   isLive))
     fetch(*nodeOf[sourceNode(store.getInput())], kNoAxis, value);
   return expired ? std::nullopt : std::optional(value);
 }

@@ -240,8 +240,9 @@ mlir::luminal::makeHostileInputs(RegionOp region, ArrayRef<Tensor> random,
     // A size has another value in each, mostly near the end of its axis, where
     // most samples lie.
     int64_t bound = uses[position].bound;
-    bool changes = isReal || bound > 0 || (set == InputSet::Scaled &&
-                              input.element() != ElementType::I1);
+    bool changes =
+        isReal || bound > 0 ||
+        (set == InputSet::Scaled && input.element() != ElementType::I1);
     if (!changes || input.bytes() > kLargestHostileBytes ||
         llvm::is_contained(region.getConstants(), position))
       continue;
@@ -253,8 +254,9 @@ mlir::luminal::makeHostileInputs(RegionOp region, ArrayRef<Tensor> random,
     else if (uint64_t bits = scramble(position * kInputSets + uint64_t(set));
              bound > 0)
       tensor->setInteger(
-          0, bound - static_cast<int64_t>(
-                         bits % (set == InputSet::Falling ? bound : (bound + 1) / 2)));
+          0, bound - static_cast<int64_t>(bits % (set == InputSet::Falling
+                                                      ? bound
+                                                      : (bound + 1) / 2)));
     else
       for (int64_t i = 0, end = input.numElements(); i < end; ++i)
         tensor->setInteger(

@@ -77,9 +77,9 @@ NestCounts luminal::countLoops(const LoopNest &nest, const Target &target) {
              static_cast<double>(divideCeilSigned(extent, span));
     };
     // A size that is at its bound cuts off only what the tail lacks anyway.
-    bool isNarrowed =
-        loop.live && (!nest.axes[loop.digit.digit.axis].dynamic ||
-                      !loop.live->end.parts.empty() || loop.live->begin != Bound{0});
+    bool isNarrowed = loop.live && (!nest.axes[loop.digit.digit.axis].dynamic ||
+                                    !loop.live->end.parts.empty() ||
+                                    loop.live->begin != Bound{0});
     double share = isNarrowed ? liveShare(nest, loop) : 1;
     own.live = outer.live * share;
     own.steps = perStart(width) * share;

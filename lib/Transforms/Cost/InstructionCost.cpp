@@ -94,7 +94,7 @@ public:
   InstructionModel(const LoopNest &nest, const NestCounts &counts,
                    const Target &target)
       : nest(nest), counts(counts), target(target), work(nest.loops.size()),
- dots(nest, target) {
+        dots(nest, target) {
     // A register tile that a serial loop indexes has to live on the stack.
     for (const Statement &statement : nest.statements)
       if (statement.buffer &&
@@ -225,6 +225,12 @@ private:
             : 4;
     step.arithmetic += times * width * (isSum ? 1 : 2);
     double latency = target.arithmeticLatency * (isSum ? 1 : 1.5);
+    // LLVM turns a chain of integer additions into a tree of partial sums.
+    if (dots.forms.lookup_or(statement.operands.front(), DotForm::Whole) !=
+        DotForm::Whole) {
+      step.live += (times - held) / 2;
+      latency = 1;
+    }
     if (inMemory.contains(statement.buffer)) {
       addAccess(statement, times, step.loads, step);
       addAccess(statement, times, step.stores, step);
@@ -289,11 +295,11 @@ private:
       if (form != DotForm::Widened)
         break;
       step.arithmetic += 2.5 * copies(call, [&](const Loop &loop) {
-        return word->variesAlong(loop);
-      });
+                           return word->variesAlong(loop);
+                         });
       step.live += 1 + mostCopies(call, [&](const Loop &loop) {
-        return loop.is(Mapping::Lanes) && word->variesAlong(loop);
-      });
+                     return loop.is(Mapping::Lanes) && word->variesAlong(loop);
+                   });
     }
     return true;
   }

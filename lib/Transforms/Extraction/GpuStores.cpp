@@ -244,7 +244,7 @@ void TermBuilder::mapReduced(const Step &step, Tile &over,
                   ? step.factors[0] && last.digit.axis == step.depth &&
                         axis.sizes.back() % kFragmentSide == 0
                   : tiling.matrix && step.sumsHalves() &&
- !graph.axes[ReduceOp(step.node).getAxis()].dynamic &&
+                        !graph.axes[ReduceOp(step.node).getAxis()].dynamic &&
                         axis.sizes.back() % tiling.matrix->k == 0;
   if (!fits || last.digit.level + 1 < kDigits || tile.size() != 2 ||
       tile[0].mapping != Mapping::ThreadsY ||

@@ -117,7 +117,7 @@ Candidate Program::assemble(const RegionGraph &graph, Choices choices) const {
                       RegionOp::create(b, source.getLoc(), source.getSymName(),
                                        AxesAttr::get(b.getContext(), {}),
                                        source.getConstants(),
- source.getUpdates()),
+                                       source.getUpdates()),
                       {},
                       seconds};
   Block *body = b.createBlock(&candidate.region->getBodyRegion());

@@ -48,6 +48,15 @@ static bool usesFragments(const ScheduledKernel &kernel) {
   return kernel.needs.roles && kernel.rules.contains(permit::kMatrix.name);
 }
 
+/// The model prices an unrolled step with its tail as two of middle size, which
+/// flatters a tail in a sum of dot products. The search may still try one.
+static bool leavesTail(const RegionGraph &graph, const ScheduledKernel &kernel,
+                       unsigned axis, int64_t flat) {
+  return !graph.target.gpu && kernel.rules.contains(permit::kMatrix.name) &&
+         !llvm::is_contained(kernel.needs.written, axis) && flat > 1 &&
+         graph.axes[axis].extent % flat;
+}
+
 double Tuner::cost() const {
   ScheduledKernel kernel = buildKernel(graph, root, choices);
   return kernel.hasIdleKnob ? INFINITY : costOf(graph, kernel);
@@ -230,7 +239,9 @@ void Tuner::startFrom(const Setting &start) {
     if (reductions < 2 || choices.contains(key(Topic::Flat, axis)))
       continue;
     for (int64_t wanted : {onLanes(2), int64_t{6}})
-      attempt({{key(Topic::Flat, axis), nearestFlat(kernel, axis, wanted)}});
+      if (int64_t flat = nearestFlat(kernel, axis, wanted);
+          !leavesTail(graph, kernel, axis, flat))
+        attempt({{key(Topic::Flat, axis), flat}});
   }
   // What one step of a walk stores should stay in the nearest cache.
   for (unsigned axis : kernel.running.axes())
@@ -276,7 +287,12 @@ bool Tuner::refine() {
   llvm::SaveAndRestore scope(margin,
                              usesFragments(kernel) ? 1 - kNearTie : margin);
   bool improved = false;
-  for (const Question &question : kernel.questions)
+  for (Question question : kernel.questions) {
+    if (question.topic == Topic::Flat)
+      llvm::erase_if(question.options, [&](int64_t flat) {
+        return leavesTail(graph, kernel, question.subject, flat);
+      });
     improved |= !question.isRegionWide() && tryOtherAnswers(question);
+  }
   return improved;
 }

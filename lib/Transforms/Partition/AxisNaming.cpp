@@ -221,8 +221,7 @@ Value Namer::widened(Value summand) {
   // The mask of a dynamic dimension does not round what it lets through.
   if (auto call = summand.getDefiningOp<CallOp>();
       call && call.getCallee() == Function::Select &&
-      sizeTest(call.getOperand(0)) &&
-      isZero(call.getOperand(2))) {
+      sizeTest(call.getOperand(0)) && isZero(call.getOperand(2))) {
     Value zero = ConstantOp::create(b, loc, b.getZeroAttr(b.getF32Type()));
     return CallOp::create(
         b, loc, Function::Select,

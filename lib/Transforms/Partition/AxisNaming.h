@@ -20,7 +20,7 @@ FailureOr<NamedRegion> nameAxes(ArrayRef<Operation *> ops,
                                 ArrayRef<Value> outputs,
                                 function_ref<bool(Operation *)> isFree,
                                 const Layouts &layouts, unsigned mostAxes,
- Value firstInput = {});
+                                Value firstInput = {});
 
 } // namespace mlir::luminal
 

@@ -167,7 +167,8 @@ void Partitioner::classify(Operation *op) {
     copy.unpacks = sources == 1 && unpacks(op, copy.source, copy.unpacks);
     cheap |= copy.unpacks;
   }
-  if (cheap && copy.size <= (copy.readsSize || copy.unpacks ? kMostNeededOps : kMostFreeOps))
+  if (cheap && copy.size <= (copy.readsSize || copy.unpacks ? kMostNeededOps
+                                                            : kMostFreeOps))
     freeOps[op] = copy;
 }
 
@@ -254,7 +255,8 @@ LogicalResult Partitioner::outline(size_t begin, size_t end,
   Value updated = overwritten.lookup(work[end - 1]);
   FailureOr<NamedRegion> named = nameAxes(
       ArrayRef(work).slice(begin, end - begin), outputs,
-      [&](Operation *op) { return freeOps.contains(op); }, layouts, mostAxes, updated);
+      [&](Operation *op) { return freeOps.contains(op); }, layouts, mostAxes,
+      updated);
   if (failed(named))
     return failure();
   named->region->setUpdates(updated != nullptr);

@@ -41,13 +41,15 @@ static bool calls(Operation *op, Function callee) {
   return call && call.getCallee() == callee;
 }
 
-std::optional<std::pair<unsigned, BlockArgument>> luminal::sizeTest(Value test) {
+std::optional<std::pair<unsigned, BlockArgument>>
+luminal::sizeTest(Value test) {
   auto less = test.getDefiningOp<LessThanOp>();
   if (!less || !isWord(less.getLhs()))
     return std::nullopt;
   auto index = narrowest(less.getLhs()).getDefiningOp<IndexOp>();
-  auto axis = index ? dyn_cast<AffineDimExpr>(index.getSubscripts().getResult(0))
-                    : nullptr;
+  auto axis = index
+                  ? dyn_cast<AffineDimExpr>(index.getSubscripts().getResult(0))
+                  : nullptr;
   BlockArgument size = loadedSize(narrowest(less.getRhs()));
   if (!axis || !size)
     return std::nullopt;
@@ -69,9 +71,9 @@ static BlockArgument sizeOver(Value term, bool isLast) {
     if (calls(op, Function::Min) ||
         (calls(op, Function::Max) && isNumber(other, 0)))
       size = sizeOver(own, isLast);
-    else if (isLast && ((isa<AddOp>(op) && isNumber(other, -1)) ||
-                        (calls(op, Function::Sub) && side == 0 &&
-                         isNumber(other, 1))))
+    else if (isLast &&
+             ((isa<AddOp>(op) && isNumber(other, -1)) ||
+              (calls(op, Function::Sub) && side == 0 && isNumber(other, 1))))
       size = sizeOver(own, false);
     if (size)
       return size;
@@ -156,8 +158,8 @@ static Mask maskOf(ReduceOp reduce) {
 
 /// Calls `visit` with each axis that is one digit of the element's offset, and
 /// with the stride of that digit.
-static void forEachDigit(ArrayRef<AffineExpr> subscripts, ArrayRef<int64_t> shape,
-                         ArrayRef<Axis> axes,
+static void forEachDigit(ArrayRef<AffineExpr> subscripts,
+                         ArrayRef<int64_t> shape, ArrayRef<Axis> axes,
                          function_ref<void(unsigned, int64_t)> visit) {
   int64_t stride = 1;
   for (auto [subscript, extent] : llvm::reverse(llvm::zip(subscripts, shape))) {

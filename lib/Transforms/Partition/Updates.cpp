@@ -77,9 +77,9 @@ static bool canOverwrite(const Ops &ops, Value argument) {
   llvm::SmallPtrSet<Operation *, 16> aligned;
   for (Operation *op : ops)
     if (op->hasTrait<Pointwise>() &&
-        (op == ops.front() || llvm::all_of(op->getUsers(), [&](Operation *user) {
-           return aligned.contains(user);
-         })))
+        (op == ops.front() ||
+         llvm::all_of(op->getUsers(),
+                      [&](Operation *user) { return aligned.contains(user); })))
       aligned.insert(op);
   SmallVector<Value> pending{argument};
   while (!pending.empty()) {
@@ -121,7 +121,8 @@ SmallVector<Update> luminal::isolateUpdates(func::FuncOp function) {
   OpBuilder b(end);
   for (bool overwrites : {false, true}) {
     for (OpOperand *result : copied) {
-      auto copy = ContiguousOp::create(b, result->get().getLoc(), result->get());
+      auto copy =
+          ContiguousOp::create(b, result->get().getLoc(), result->get());
       result->set(copy);
       if (overwrites)
         updates.push_back({copy, copy, nullptr});

@@ -32,9 +32,10 @@ static std::pair<Value, Type> wordOf(Value factor, unsigned axis) {
       digitsOf(shift.getOperand(0)).depth(axis) ||
       !isEightTimes(shift.getOperand(1), axis))
     return {};
-  return {shift.getOperand(0),
-          IntegerType::get(factor.getContext(), 32,
-                           cast<IntegerType>(elementType(byte)).getSignedness())};
+  return {
+      shift.getOperand(0),
+      IntegerType::get(factor.getContext(), 32,
+                       cast<IntegerType>(elementType(byte)).getSignedness())};
 }
 
 void luminal::useDotProducts(RegionOp region) {
@@ -55,8 +56,8 @@ void luminal::useDotProducts(RegionOp region) {
     editor.workOn(op);
     SmallVector<Value, 2> operands;
     for (auto [word, type] : words)
-      operands.push_back(elementType(word) == type ? word
-                                                   : editor.convert(word, type));
+      operands.push_back(
+          elementType(word) == type ? word : editor.convert(word, type));
     sum.replaceAllUsesWith(editor.call(Function::Dot, operands));
   }
 }

@@ -72,7 +72,9 @@ class Engine:
         """The logits after each token."""
         self._check(tokens)
         variant = self._variant(_SCORED_TOKENS, share=1, scores_all=True)
-        return np.concatenate([self._run(variant, chunk)[: len(chunk)].copy() for chunk in _chunks(tokens, _SCORED_TOKENS)])
+        return np.concatenate(
+            [self._run(variant, chunk)[: len(chunk)].copy() for chunk in _chunks(tokens, _SCORED_TOKENS)]
+        )
 
     def _check(self, tokens: Sequence[int]) -> None:
         if len(tokens) == 0:

@@ -59,7 +59,9 @@ class Network:
         tokens, size = queries.shape[0], self.config.head_size
         with self.graph.at("attention"):
             queries, keys = graph.stored(queries), graph.stored(keys)
-            keys, values = (cache.cast(Element.F32).unsqueeze(1) for cache in [self._remember(keys), self._remember(values)])
+            keys, values = (
+                cache.cast(Element.F32).unsqueeze(1) for cache in [self._remember(keys), self._remember(values)]
+            )
             # The axes are tokens, key-value heads, the heads that share one, positions and features.
             heads = queries.reshape((tokens, self.config.kv_heads, -1, 1, size))
             scores = graph.reduce_sum(heads * keys, -1) * size**-0.5
@@ -73,7 +75,9 @@ class Network:
 
     def wanted(self, x: Value) -> Value:
         """The rows whose logits are asked for."""
-        return x if self._scores_all or x.shape[0] == 1 else graph.stored(graph.take(x, (self._count - 1).reshape([1]), 0))
+        return (
+            x if self._scores_all or x.shape[0] == 1 else graph.stored(graph.take(x, (self._count - 1).reshape([1]), 0))
+        )
 
     def text(self, logits: Value) -> str:
         results = [logits, *(after for _, after in self.caches)]

@@ -144,5 +144,7 @@ LAYOUTS = {
     Format.Q5_1: Layout(_fields(d=_HALF, m=_HALF, qh=(_WORD, 1), qs=(_WORD, 4)), _q5_1),
     Format.Q4_K: Layout(_fields(d=_HALF, dmin=_HALF, scales=(_WORD, 3), qs=(_WORD, 32)), _k_runs),
     Format.Q5_K: Layout(_fields(d=_HALF, dmin=_HALF, scales=(_WORD, 3), qh=(_WORD, 8), qs=(_WORD, 32)), _k_runs),
-    Format.Q6_K: Layout(_fields(ql=(_WORD, 32), qh=(_WORD, 16), scales=(Element.I8, 16), d=_HALF), _q6_k, zero=32, run=16),
+    Format.Q6_K: Layout(
+        _fields(ql=(_WORD, 32), qh=(_WORD, 16), scales=(Element.I8, 16), d=_HALF), _q6_k, zero=32, run=16
+    ),
 }
