@@ -168,28 +168,36 @@ public:
 
 private:
   /// A model with its weights and caches has hundreds of each, so the results
-  /// are sorted.
+  /// are sorted, in batches that need no allocation.
   Status checkOverlaps(const Buffers &inputs, const Buffers &results) const {
     struct Stretch {
       const std::byte *begin, *end;
       size_t result;
     };
-    thread_local std::vector<Stretch> written;
-    written.clear();
-    for (size_t i = 0; i < results.size(); ++i)
-      if (size_t bytes = resultTypes[i].bytes())
-        written.push_back(
-            {dataOf(*results[i]), dataOf(*results[i]) + bytes, i});
-    std::ranges::sort(written, {}, &Stretch::begin);
-    for (size_t i = 1; i < written.size(); ++i)
-      if (written[i].begin < written[i - 1].end)
-        return overlapError(std::max(written[i].result, written[i - 1].result));
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const std::byte *begin = dataOf(*inputs[i]),
-                      *end = begin + inputTypes[i].bytes();
-      auto next = std::ranges::upper_bound(written, begin, {}, &Stretch::end);
-      if (begin < end && next != written.end() && next->begin < end)
-        return overlapError(next->result);
+    std::array<Stretch, 128> batch;
+    for (size_t next = 0; next < results.size();) {
+      size_t count = 0;
+      for (; next < results.size() && count < batch.size(); ++next)
+        if (size_t bytes = resultTypes[next].bytes())
+          batch[count++] = {dataOf(*results[next]),
+                            dataOf(*results[next]) + bytes, next};
+      std::span written(batch.data(), count);
+      std::ranges::sort(written, {}, &Stretch::begin);
+      for (size_t i = 1; i < count; ++i)
+        if (written[i].begin < written[i - 1].end)
+          return overlapError(
+              std::max(written[i].result, written[i - 1].result));
+      for (auto others :
+           {std::span(inputs), std::span(results).subspan(next)}) {
+        for (const std::shared_ptr<Buffer> &other : others) {
+          const std::byte *begin = dataOf(*other),
+                          *end = begin + other->type().bytes();
+          auto hit =
+              std::ranges::upper_bound(written, begin, {}, &Stretch::end);
+          if (begin < end && hit != written.end() && hit->begin < end)
+            return overlapError(hit->result);
+        }
+      }
     }
     return {};
   }

@@ -55,7 +55,7 @@ class Device:
         return self._native.name
 
     def keep(self, tensor: Any) -> Resident:
-        """An input or a result that stays on the device. On the CPU it shares the memory of a contiguous `tensor`."""
+        """An input or a result that stays on the device. On the CPU it is `tensor` itself, if that is writable."""
         return self._native.keep(tensor)
 
     def __repr__(self) -> str:

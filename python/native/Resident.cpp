@@ -35,9 +35,12 @@ static Place open(const nb::list &keywords) {
 
 static Resident keep(const Place &place, nb::handle object) {
   Tensor given = place.keep(object, "tensor");
+  bool needsCopy = place.sharesMemory() && !borrow(object, Use::Write, nullptr);
   std::shared_ptr<runtime::Buffer> buffer;
   {
     WithoutGil released;
+    if (needsCopy)
+      given = orThrow(given.clone());
     buffer = orThrow(place.device->upload(given));
   }
   if (place.sharesMemory())

@@ -3,10 +3,10 @@
 // RUN:   | luminal-opt --split-input-file | FileCheck %s --check-prefix=KERNEL
 
 // The mask becomes the size of an axis. A kernel masks only a digit on lanes.
-// CHECK:      axes(i = ? <= 4096 from 1)
+// CHECK:      axes(i = ? <= 4096 from {{[01]}})
 // CHECK-NOT:  select
 // CHECK:      luminal.sum_reduce
-// KERNEL:     luminal.kernel {{.*}} axes(i = ? <= 4096 from 1 by
+// KERNEL:     luminal.kernel {{.*}} axes(i = ? <= 4096 from {{[01]}} by
 // KERNEL:     luminal.call select
 // KERNEL:     luminal.sum_reduce {{.*}} lanes]
 func.func @masked_sum(%x: tensor<4096xf32>, %n: tensor<i32>) -> tensor<f32> {

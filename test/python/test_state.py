@@ -96,6 +96,13 @@ def test_a_saved_program_keeps_its_state(tmp_path):
     assert "updates state" in run(RUNNER, tmp_path / "a.luminal", "--benchmark", status=1).stderr
 
 
+def test_a_read_only_tensor_is_kept_as_a_copy():
+    device, given = luminal.Device(), unused()
+    given.flags.writeable = False
+    append_rows(luminal.compile_text(appending(), device=device, budget=0), device.keep(given))
+    assert np.isnan(given).all()
+
+
 def test_a_resident_tensor_serves_only_its_own_device():
     program = luminal.compile_text(appending(), budget=0)
     with pytest.raises(luminal.Error, match="result 1 lies on a `Device` that the program was not compiled for"):

@@ -146,7 +146,9 @@ static Mask maskOf(ReduceOp reduce) {
                      ? op->getOperand(2).getDefiningOp<ConstantOp>()
                      : nullptr;
     bool masks = other && other.getValue() == identity;
-    if (!masks && op->getName() != reduce->getName())
+    // Beyond a reduction over the same axis, a test is of that one's points.
+    if (!masks && (op->getName() != reduce->getName() ||
+                   ReduceOp(op).getAxis() == reduce.getAxis()))
       return {};
     if (auto test = masks ? sizeTest(op->getOperand(0)) : std::nullopt;
         test && test->first == reduce.getAxis())

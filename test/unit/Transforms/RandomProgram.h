@@ -28,6 +28,10 @@ RandomProgram randomProgram(MLIRContext &context, uint64_t seed);
 /// that frontends write.
 RandomProgram randomNarrowProgram(Type element, uint64_t seed);
 
+/// Keeps only the largest result, below a random size along its longest
+/// dimension. That part is reduced, or for one seed in three updates state.
+void limitBySize(RandomProgram &program, uint64_t seed);
+
 } // namespace mlir::luminal
 
 #endif

@@ -90,6 +90,8 @@ protected:
     SCOPED_TRACE("seed " + std::to_string(seed));
     RandomProgram program = narrow ? randomNarrowProgram(narrow, seed)
                                    : randomProgram(context, seed);
+    if (hasSizes)
+      limitBySize(program, seed);
     ModuleOp module = *program.module;
     ASSERT_TRUE(succeeded(verify(module)));
     auto wanted =
@@ -116,6 +118,8 @@ protected:
       }
       run(*scheduled, target, program.inputs, *wanted);
       scheduled->walk([&](KernelOp kernel) {
+        dynamicKernels += llvm::any_of(kernel.getAxes().getAxes(),
+                                       std::mem_fn(&Axis::dynamic));
         if (ArrayAttr names = kernel.getRulesAttr())
           for (StringRef name : names.getAsValueRange<StringAttr>()) {
             EXPECT_TRUE(rules.has(name)) << name.str() << " is disabled";
@@ -134,7 +138,13 @@ protected:
     auto loaded = device->load(executable->plan);
     ASSERT_TRUE(loaded) << loaded.error().message;
     ASSERT_TRUE((*loaded)->poisonArena());
-    auto results = rt::call(*device, **loaded, executable->plan, inputs);
+    rt::Buffers read, written = *allocateAll(*device, executable->plan.results);
+    for (unsigned position : executable->inputs)
+      read.push_back(*device->upload(inputs[position]));
+    for (auto [argument, result] : executable->states)
+      written[result] = *device->upload(*inputs[argument].clone());
+    ASSERT_TRUE((*loaded)->run(read, written));
+    auto results = downloadAll(written);
     ASSERT_TRUE(results);
     for (auto [got, want] : llvm::zip_equal(*results, wanted))
       ASSERT_TRUE(agree(got, want, tolerance())) << textOf(module);
@@ -143,6 +153,14 @@ protected:
   void checkSeeds(uint64_t first, uint64_t count, int draws) {
     for (uint64_t seed = first; seed < first + count && !HasFailure(); ++seed)
       check(seed, /*withPick=*/true, draws);
+  }
+
+  void checkSizes(uint64_t first, uint64_t count) {
+    hasSizes = true;
+    checkSeeds(first, count, 2);
+    checkSeeds(kFirstDependentSeed + first, count / 2, 2);
+    EXPECT_GT(dynamicKernels, 0);
+    EXPECT_TRUE(used.contains(permit::kUpdate.name.str()));
   }
 
   void checkWithoutEachRule(uint64_t programsEach) {
@@ -161,6 +179,8 @@ protected:
 
   /// If set, the floats of each program have this type.
   Type narrow;
+  bool hasSizes = false;
+  int dynamicKernels = 0;
   std::string targetName, deviceName;
   std::unique_ptr<rt::Device> device;
   MLIRContext context{MLIRContext::Threading::DISABLED};
@@ -203,6 +223,8 @@ TEST_P(FullRandomGpuPrograms, EveryFormOfDependentSumsAgrees) {
   checkSeeds(kFirstDependentSeed + 6, 80, 3);
 }
 
+TEST_P(FullRandomGpuPrograms, SizesAndUpdatesAgree) { checkSizes(100, 40); }
+
 TEST_P(FullRandomGpuPrograms, StayRightWithoutEachRule) {
   checkWithoutEachRule(3);
 }
@@ -235,10 +257,13 @@ TEST_P(RandomCudaPrograms, EveryExtractionAgrees) {
 
 TEST_P(FullRandomCudaPrograms, EveryExtractionAgrees) { checkEachKind(100, 8); }
 
+TEST_P(FullRandomCudaPrograms, SizesAndUpdatesAgree) { checkSizes(200, 16); }
+
 TEST_F(RandomPrograms, EveryExtractionAgreesAndEveryRuleIsTried) {
   checkSeeds(0, 60, 2);
   checkSeeds(kFirstDependentSeed, 30, 3);
   checkSeeds(kFirstWideSeed, 3, 2);
+  checkSizes(0, 12);
   for (RuleInfo rule : listRules())
     EXPECT_NE(used.contains(rule.name.str()), isForGpus(rule.name))
         << rule.name.str();
@@ -269,6 +294,8 @@ TEST_F(FullRandomPrograms, EveryExtractionAgrees) { checkSeeds(2000, 600, 3); }
 TEST_F(FullRandomPrograms, EveryFormOfDependentSumsAgrees) {
   checkSeeds(kFirstDependentSeed + 100, 150, 4);
 }
+
+TEST_F(FullRandomPrograms, SizesAndUpdatesAgree) { checkSizes(100, 100); }
 
 TEST_F(FullRandomPrograms, StayRightWithoutEachRule) {
   checkWithoutEachRule(20);
