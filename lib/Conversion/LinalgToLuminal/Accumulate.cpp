@@ -30,6 +30,13 @@ LogicalResult Accumulation::runIndependentOps() {
   return success();
 }
 
+Array importing::mask(ArrayBuilder &builder, ArrayRef<Array> live, Array array,
+                      const Array &fill) {
+  for (const Array &test : live)
+    array = builder.select(test, array, fill);
+  return array;
+}
+
 static std::optional<Combiner> combinerOf(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Combiner>>(op)
       .Case<arith::AddFOp, arith::SubFOp>([](auto) { return Combiner::Add; })
@@ -109,7 +116,9 @@ importing::matchContribution(const Accumulation &nest, unsigned number) {
   std::optional<Array> term = finder.find(next, 0);
   if (!term || !term->type || !finder.combiner)
     return std::nullopt;
-  return Contribution{*finder.combiner, *term};
+  return Contribution{*finder.combiner,
+                      mask(nest.importer.builder, nest.live, *term,
+                           identity(*finder.combiner, term->element()))};
 }
 
 std::optional<Array> importing::reduceAtOnce(const Accumulation &nest,
@@ -119,6 +128,8 @@ std::optional<Array> importing::reduceAtOnce(const Accumulation &nest,
   if (nest.next(number) == nest.accumulator(number))
     return initial;
   if (!nest.carried.contains(nest.next(number))) {
+    if (!nest.live.empty())
+      return std::nullopt;
     SmallVector<Index> last = positions(nest.shape);
     for (unsigned dim : nest.reduced.set_bits())
       last[dim] = nest.shape[dim] - 1;

@@ -17,6 +17,8 @@ struct Accumulation {
   llvm::SmallBitVector reduced;
   /// The accumulators, and all that is computed from them.
   DenseSet<Value> carried;
+  /// A step counts only where all of these hold.
+  Arrays live;
 
   /// Runs the ops that no accumulator reaches.
   LogicalResult runIndependentOps();
@@ -30,6 +32,12 @@ struct Accumulation {
     return importer.builder.broadcast(importer.get(value), shape);
   }
 };
+
+/// `array` where all of `live` hold, and elsewhere `fill`. Each is a selection
+/// of its own, which is how the partition finds the sizes of a reduction's
+/// axes.
+Array mask(ArrayBuilder &builder, ArrayRef<Array> live, Array array,
+           const Array &fill);
 
 /// A step that is `combiner` of the accumulator and `term`.
 struct Contribution {

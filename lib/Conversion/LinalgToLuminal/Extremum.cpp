@@ -243,10 +243,13 @@ static Array bestKey(const Accumulation &nest, const Order &order,
     Array number = b.equal(key, key);
     key = b.select(number, key, lowest);
     if (order.rule == NaNRule::Replaced) {
-      Array any = b.reduce(Combiner::Or, number, nest.reduced);
+      Array any =
+          b.reduce(Combiner::Or, mask(b, nest.live, number, number.integer(0)),
+                   nest.reduced);
       initial = b.select(b.bitAnd(b.isNaN(initial), any), lowest, initial);
     }
   }
+  key = mask(b, nest.live, key, lowest);
   Array best = b.max(b.reduce(Combiner::Max, key, nest.reduced), initial);
   if (order.isMin)
     best = best.isFloat() ? b.call(Function::Neg, best) : b.bitNot(best);
@@ -347,12 +350,14 @@ static Array bestTag(const Accumulation &nest, const Order &order,
   Array key = ranked(b, order, b.stored(order.key));
   Array initial = ranked(b, order, startKey);
   Array lowest = identity(Combiner::Max, key.element());
+  key = mask(b, nest.live, key, lowest);
   Array counts =
       identity(Combiner::And, IntegerType::get(b.loc.getContext(), 1));
   if (key.isFloat() && !rule.onFirstNaN)
     counts = order.rule == NaNRule::Spreads
                  ? b.less(stepNumber(nest), findStep(nest, b.isNaN(key), false))
                  : b.equal(key, key);
+  counts = mask(b, nest.live, counts, counts.integer(0));
 
   Array best =
       b.reduce(Combiner::Max, b.select(counts, key, lowest), nest.reduced);

@@ -3,6 +3,7 @@
 
 #include "Accumulate.h"
 
+#include "Luminal/Transforms/Stages.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -10,6 +11,42 @@ using namespace mlir;
 using namespace mlir::luminal;
 using namespace mlir::luminal::importing;
 using llvm::SmallBitVector;
+
+/// Whether `luminal.live` on `op`, if any, names a size argument or -1 for each
+/// of its loops.
+static LogicalResult checkLive(Operation *op, int64_t loops) {
+  if (!op->hasAttr(kLiveAttr))
+    return success();
+  auto live = op->getAttrOfType<DenseI64ArrayAttr>(kLiveAttr);
+  ArrayRef<Type> types = op->getParentOfType<func::FuncOp>().getArgumentTypes();
+  Type size = RankedTensorType::get({}, IntegerType::get(op->getContext(), 32));
+  if (live && live.size() == loops &&
+      llvm::all_of(live.asArrayRef(), [&](int64_t at) {
+        return at == -1 || (uint64_t(at) < types.size() && types[at] == size);
+      }))
+    return success();
+  return refuse(op) << kLiveAttr
+                    << " must have, for each loop, -1 or the position of an "
+                       "argument that is one i32";
+}
+
+/// For each loop that `luminal.live` gives a size, whether its index is below.
+static Arrays liveTests(Importer &importer, Operation *op,
+                        ArrayRef<Array> indices) {
+  ArrayBuilder &b = importer.builder;
+  auto live = op->getAttrOfType<DenseI64ArrayAttr>(kLiveAttr);
+  if (!live)
+    return {};
+  auto function = op->getParentOfType<func::FuncOp>();
+  Arrays tests;
+  for (auto [at, index] : llvm::zip_equal(live.asArrayRef(), indices)) {
+    if (at < 0)
+      continue;
+    Array size = importer.get(function.getArgument(at));
+    tests.push_back(b.less(b.convert(index, size.element()), size));
+  }
+  return tests;
+}
 
 namespace {
 
@@ -118,6 +155,10 @@ Results Nest::unroll(const SmallBitVector &reduced) {
     Results next = importer.run(op->getRegion(0), arguments);
     if (failed(next))
       return failure();
+    Arrays live = liveTests(importer, op, *importer.loops);
+    for (auto [value, old] :
+         llvm::zip(*next, ArrayRef(arguments).take_back(next->size())))
+      value = mask(b, live, value, old);
     state = std::move(*next);
   }
   return state;
@@ -125,6 +166,7 @@ Results Nest::unroll(const SmallBitVector &reduced) {
 
 Results Nest::reduce(const SmallBitVector &reduced) {
   Accumulation nest{importer, *op.getBlock(), shape, reduced};
+  nest.live = liveTests(importer, op, *importer.loops);
   for (auto [value, array] :
        llvm::zip_equal(nest.body.getArguments(), readArguments()))
     importer.bind(value, array);
@@ -146,6 +188,7 @@ Results Nest::reduce(const SmallBitVector &reduced) {
 /// A sum whose output is written through any map, as overlapping windows are.
 Results Nest::addAtSubscripts() {
   Accumulation nest{importer, *op.getBlock(), shape};
+  nest.live = liveTests(importer, op, *importer.loops);
   std::optional<Contribution> step;
   if (op->getNumResults() == 1 &&
       nest.body.getNumArguments() == op->getNumOperands()) {
@@ -167,7 +210,7 @@ Results Nest::addAtSubscripts() {
 }
 
 Results Nest::convert() {
-  if (failed(findShape()))
+  if (failed(findShape()) || failed(checkLive(op, op.getNumLoops())))
     return failure();
   Arrays outputs = importer.getAll(ValueRange(op.getDpsInits()));
   if (llvm::is_contained(shape, 0) || outputs.empty())
@@ -193,9 +236,10 @@ Results Nest::convert() {
     layouts.push_back(*loops);
   }
 
-  Results values = reduced.any() || op.getNumReductionLoops() > 0
-                       ? reduce(reduced)
-                       : importer.run(op->getRegion(0), readArguments());
+  Results values =
+      reduced.any() || op.getNumReductionLoops() > 0 || op->hasAttr(kLiveAttr)
+          ? reduce(reduced)
+          : importer.run(op->getRegion(0), readArguments());
   if (failed(values))
     return failure();
   for (auto [output, value, loops] :
@@ -216,10 +260,20 @@ static Results convert(Importer &importer, linalg::SoftmaxOp op) {
     return refuse(op) << "it does not act on tensors of floats";
   SmallBitVector along(input.rank());
   along.set(op.getDimension());
-  Array weights = b.call(Function::Exp,
-                         b.sub(input, b.reduce(Combiner::Max, input, along)));
-  return Arrays{b.call(Function::Div,
-                       {weights, b.reduce(Combiner::Add, weights, along)})};
+  if (failed(checkLive(op, input.rank())))
+    return failure();
+  Arrays indices;
+  for (unsigned dim = 0; dim < input.rank(); ++dim)
+    indices.push_back(b.position(input.shape(), dim));
+  Arrays live = liveTests(importer, op, indices);
+  auto reduce = [&](Combiner combiner, const Array &array) {
+    Array ignored = identity(combiner, array.element());
+    return b.reduce(combiner, mask(b, live, array, ignored), along);
+  };
+  Array weights =
+      b.call(Function::Exp, b.sub(input, reduce(Combiner::Max, input)));
+  return Arrays{
+      b.call(Function::Div, {weights, reduce(Combiner::Add, weights)})};
 }
 
 bool importing::isLinalgOp(Operation *op) {

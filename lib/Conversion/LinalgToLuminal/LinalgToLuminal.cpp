@@ -3,6 +3,7 @@
 #include "Importer.h"
 #include "LeftoverOps.h"
 
+#include "Luminal/Conversion/BoundDimensions.h"
 #include "Luminal/Conversion/LinalgToLuminal.h"
 #include "Luminal/Conversion/Passes.h"
 #include "Luminal/Transforms/Stages.h"
@@ -65,6 +66,23 @@ static bool usesTosa(ModuleOp module) {
                                      : WalkResult::advance();
       })
       .wasInterrupted();
+}
+
+LogicalResult luminal::lowerTosa(ModuleOp module) {
+  if (!usesTosa(module))
+    return success();
+  auto passes = PassManager::on<ModuleOp>(module.getContext());
+  static_cast<OpPassManager &>(passes) = tosaPipeline();
+  return passes.run(module);
+}
+
+static LogicalResult boundAsDeclared(func::FuncOp function) {
+  FailureOr<Dimensions> dimensions = findDimensions(function, {});
+  if (failed(dimensions))
+    return failure();
+  FailureOr<SizeRanges> ranges = declaredRanges(function, *dimensions);
+  return success(succeeded(ranges) &&
+                 succeeded(boundFunction(function, *dimensions, *ranges)));
 }
 
 /// The tensor that stands for an argument: a scalar becomes one of rank 0.
@@ -182,6 +200,10 @@ LogicalResult ConvertLinalgToLuminalPass::convertModule(ModuleOp module) {
     if (failed(runPipeline(passes, module)))
       return failure();
   }
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.isPublic() && hasDynamicArguments(function) &&
+        failed(boundAsDeclared(function)))
+      return failure();
   int64_t opLimit = kMaxAddedOps;
   module.walk([&](Operation *) { ++opLimit; });
 
