@@ -142,8 +142,9 @@ LogicalResult Compilation::openDeviceIfItSuits() {
              : openDevice();
 }
 
-LogicalResult Compilation::read(std::optional<StringRef> contents) {
-  if (failed(source.load(options, contents)))
+LogicalResult Compilation::read(std::optional<StringRef> contents,
+                                ChooseRanges choose) {
+  if (failed(source.load(options, contents, choose)))
     return failure();
   title = "@" + source.getFunction().getName().str() + " of " +
           (options.file == "-" ? "standard input" : options.file);

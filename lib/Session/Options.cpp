@@ -16,9 +16,6 @@
 namespace mlir::luminal::session {
 namespace {
 
-/// An option of the interface that this build lacks.
-struct Unavailable {};
-
 struct Option {
   StringRef name;
   /// How the help shows the value. Empty for a flag.
@@ -26,7 +23,7 @@ struct Option {
   std::variant<bool Options::*, std::string Options::*,
                std::vector<std::string> Options::*, double Options::*,
                std::optional<double> Options::*, int64_t Options::*,
-               uint64_t Options::*, std::optional<Emit> Options::*, Unavailable>
+               uint64_t Options::*, std::optional<Emit> Options::*>
       field;
   StringRef help;
 };
@@ -40,6 +37,8 @@ const Option kOptions[] = {
      "one per argument: \"2x2xf32=1 2 3 4\" or @x.npy"},
     {"--parameters", "FILE", &Options::parameters,
      "weights by name, from safetensors or a shard index"},
+    {"--bound", "NAME=N", &Options::bounds,
+     "the greatest size of a ? such as arg0.1; repeatable"},
     {"--output", "@FILE", &Options::outputs,
      "one .npy file per result; default: print"},
     {"--expected-output", "VALUE", &Options::expectedOutputs,
@@ -88,8 +87,6 @@ const Option kOptions[] = {
     {"--list-rules", "", &Options::listRules, "one rule per line"},
     {"--list-devices", "", &Options::listDevices, "the devices present"},
     {"--help", "", &Options::help, "this text"},
-    {"--bound", "NAME=N", Unavailable()},
-
 };
 
 /// A library's caller has the tensors at hand, and functions for the lists.
@@ -115,9 +112,6 @@ struct Assignment {
     return fail(name + " needs " + what + ", not '" + value + "'");
   }
 
-  LogicalResult operator()(Unavailable) const {
-    return fail(name + " is not available in this version");
-  }
   LogicalResult operator()(bool Options::*field) const {
     options.*field = value == "true";
     return value == "true" || value == "false" ? success()
@@ -198,7 +192,7 @@ LogicalResult takeOption(ArrayRef<const char *> &arguments, Options &options) {
       value = "true";
     else if (!arguments.empty() && !StringRef(arguments[0]).starts_with("--"))
       value = arguments.consume_front();
-    else if (!std::holds_alternative<Unavailable>((*option)->field))
+    else
       return fail(name + " needs a value");
   }
   return std::visit(Assignment{options, name, value}, (*option)->field);
@@ -297,8 +291,7 @@ FailureOr<Options> parseOptions(ArrayRef<const char *> arguments) {
 FailureOr<Options> parseKeywords(ArrayRef<Keyword> keywords) {
   std::string advice = "the options are";
   for (const Option &option : kOptions)
-    if (!llvm::is_contained(kCommandLineOnly, option.name) &&
-        !std::holds_alternative<Unavailable>(option.field))
+    if (!llvm::is_contained(kCommandLineOnly, option.name))
       advice += (&option == kOptions ? " " : ", ") + spell(option.name);
   Options options;
   llvm::SmallPtrSet<const Option *, 8> given;
@@ -327,8 +320,6 @@ void printHelp(raw_ostream &out) {
          "MLIR text or\nbytecode, or a program from --save, and - is standard "
          "input.\n\n";
   for (const Option &option : kOptions) {
-    if (std::holds_alternative<Unavailable>(option.field))
-      continue;
     StringRef joint = option.value.empty()            ? ""
                       : option.name.starts_with("--") ? "="
                                                       : " ";

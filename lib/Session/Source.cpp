@@ -1,5 +1,6 @@
 #include "Luminal/Session/Source.h"
 
+#include "Luminal/Conversion/LinalgToLuminal.h"
 #include "Luminal/Pipelines/Import.h"
 #include "Luminal/Pipelines/Registration.h"
 #include "Luminal/Session/Errors.h"
@@ -185,10 +186,28 @@ LogicalResult Source::chooseFunction(StringRef name) {
   return success();
 }
 
+LogicalResult Source::bound(const Options &options, ChooseRanges choose) {
+  if (!hasDynamicArguments(getFunction()) && options.bounds.empty())
+    return success();
+  if (failed(lowerTosa(*module)))
+    return failure();
+  func::FuncOp function = getFunction();
+  FailureOr<Dimensions> dimensions = findDimensions(function, options.bounds);
+  if (failed(dimensions))
+    return failure();
+  FailureOr<SizeRanges> ranges = choose(function, *dimensions);
+  if (failed(ranges))
+    return failure();
+  bounded = boundFunction(function, *dimensions, *ranges);
+  return success(bounded.has_value());
+}
+
 LogicalResult Source::load(const Options &options,
-                           std::optional<StringRef> contents) {
+                           std::optional<StringRef> contents,
+                           ChooseRanges choose) {
   if (failed(parse(options.file, contents)) ||
-      failed(chooseFunction(options.function)))
+      failed(chooseFunction(options.function)) ||
+      failed(bound(options, choose)))
     return failure();
   auto passes = PassManager::on<ModuleOp>(&context);
   buildImportPipeline(passes);

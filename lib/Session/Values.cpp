@@ -101,15 +101,17 @@ static Result<Tensor> readRaw(const std::string &path, const TensorType &type) {
   return tensor;
 }
 
-Result<Tensor> parseValue(StringRef text, const TensorType &wanted) {
+Result<Tensor> parseValue(StringRef text,
+                          const std::optional<TensorType> &wanted) {
   auto mismatch = [&](const TensorType &given) {
     return Error{"is " + given.toString() + ", and should be " +
-                 wanted.toString()};
+                 wanted.value_or(given).toString()};
   };
   auto fromFile = [&](Result<Tensor> tensor) -> Result<Tensor> {
     if (!tensor)
       return Error{"cannot be loaded: " + tensor.error().message};
-    return tensor->type() == wanted ? tensor : mismatch(tensor->type());
+    return !wanted || tensor->type() == *wanted ? tensor
+                                                : mismatch(tensor->type());
   };
   if (text.consume_front("@"))
     return fromFile(runtime::readNpy(text.str()));
@@ -117,12 +119,15 @@ Result<Tensor> parseValue(StringRef text, const TensorType &wanted) {
   std::optional<TensorType> type = parseType(head.trim());
   if (!type)
     return Error{"is '" + printable(text, 40) + "', and should be \"" +
-                 wanted.toString() + "=...\" or @FILE.npy"};
-  if (*type != wanted)
+                 (wanted ? wanted->toString() : "TYPE") +
+                 "=...\" or @FILE.npy"};
+  if (wanted && *type != *wanted)
     return mismatch(*type);
+  if (!type->isValid())
+    return Error{"is beyond the limit of 2^62 bytes"};
   if (elements.consume_front("@"))
-    return fromFile(readRaw(elements.str(), wanted));
-  return parseElements(text.contains('=') ? elements : "0", wanted);
+    return fromFile(readRaw(elements.str(), *type));
+  return parseElements(text.contains('=') ? elements : "0", *type);
 }
 
 /// The fewest digits that give a narrow float back.

@@ -35,7 +35,11 @@ public:
       : Compilation(options, std::move(search)), signature(options) {}
 
   LogicalResult execute() {
-    if (failed(findDevice()) || failed(read()) ||
+    Padding padding;
+    auto measure = [&](func::FuncOp function, const Dimensions &dimensions) {
+      return padding.measure(options, function, dimensions);
+    };
+    if (failed(findDevice()) || failed(read(std::nullopt, measure)) ||
         failed(signature.bindParameters(source.getFunction())))
       return failure();
     report.compileSeconds = watch.seconds();
@@ -55,7 +59,10 @@ public:
     if (onlyChecksCandidates())
       return success(succeeded(schedule()) && succeeded(describePlan()) &&
                      succeeded(writeReport()));
-    if (failed(signature.readValues()))
+    const std::optional<BoundedSignature> &bounded = source.getBounded();
+    if ((bounded &&
+         failed(signature.bindSizes(*bounded, std::move(padding)))) ||
+        failed(signature.readValues()))
       return failure();
     return options.usesReference() ? interpret() : runOnDevice();
   }
@@ -128,7 +135,8 @@ private:
     std::vector<Tensor> arguments = signature.takeArguments();
     func::FuncOp function = source.getFunction();
     FailureOr<std::vector<Tensor>> results = runReference(function, arguments);
-    if (failed(results) || failed(signature.writeResults(*results)))
+    if (failed(results) || failed(signature.cut(*results)) ||
+        failed(signature.writeResults(*results)))
       return failure();
     return finish(*results, [&] {
       return timeOnHost(
@@ -168,7 +176,9 @@ private:
         return failure();
       outputs[result] = std::move(*state);
     }
-    return options.inputs.empty() ? setSizesToBounds(inputs) : success();
+    return options.inputs.empty() && !source.getBounded()
+               ? setSizesToBounds(inputs)
+               : success();
   }
 
   LogicalResult runOnDevice() {
@@ -176,7 +186,8 @@ private:
         failed(orFail(program->run(inputs, outputs))))
       return failure();
     FailureOr<std::vector<Tensor>> results = orFail(downloadAll(outputs));
-    if (failed(results) || failed(signature.writeResults(*results)) ||
+    if (failed(results) || failed(signature.cut(*results)) ||
+        failed(signature.writeResults(*results)) ||
         (options.describesKernels() &&
          failed(explainMeasured(inputs, outputs))))
       return failure();

@@ -18,6 +18,7 @@ static LogicalResult checkOptions(const Options &o) {
   const std::pair<bool, StringRef> unusable[] = {
       {!o.function.empty(), "--function"},
       {!o.parameters.empty(), "--parameters"},
+      {!o.bounds.empty(), "--bound"},
       {!o.target.empty(), "--target"},
       {o.tf32, "--tf32"},
       {!o.disabledRules.empty(), "--disable-rule"},

@@ -31,6 +31,45 @@ LogicalResult Signature::bindParameters(func::FuncOp function) {
   return success();
 }
 
+LogicalResult Signature::bindSizes(const BoundedSignature &bounded,
+                                   Padding padding) {
+  FailureOr<LiveSizes> live = orFail(bounded.at(padding.sizes));
+  if (failed(live))
+    return failure();
+  for (auto [i, size] : llvm::enumerate(live->arguments)) {
+    FailureOr<Tensor> tensor =
+        orFail(Tensor::allocate({runtime::ElementType::I32, {}}));
+    if (failed(tensor))
+      return failure();
+    tensor->setInteger(0, size);
+    arguments[bounded.firstSize + i] = *tensor;
+  }
+  for (auto [type, shape] : llvm::zip_equal(interface.results, live->results))
+    type.shape = shape;
+  measured = std::move(padding.inputs);
+  return success();
+}
+
+LogicalResult Signature::cut(MutableArrayRef<Tensor> results) const {
+  for (auto [result, type] : llvm::zip_equal(results, interface.results)) {
+    FailureOr<Tensor> live = resize(result, type.shape);
+    if (failed(live))
+      return failure();
+    result = *live;
+  }
+  return success();
+}
+
+LogicalResult Signature::padInput(unsigned position, const Tensor &input) {
+  const runtime::TensorType &stored = interface.arguments[position];
+  if (input.element() != stored.element)
+    return fail("the input for " + interface.argumentNames[position] + " is " +
+                input.type().toString() + ", and should be " +
+                runtime::TensorType{stored.element, input.shape()}.toString());
+  arguments[position] = resize(input, stored.shape);
+  return success(arguments[position].has_value());
+}
+
 bool Signature::needsInputs() const {
   return llvm::any_of(arguments, [](const auto &value) { return !value; });
 }
@@ -59,6 +98,11 @@ LogicalResult Signature::readInputs() {
 
   std::mt19937_64 random(options.seed);
   for (auto [i, position] : llvm::enumerate(open)) {
+    if (auto input = measured.extract(position)) {
+      if (failed(padInput(position, input.mapped())))
+        return failure();
+      continue;
+    }
     runtime::Result<Tensor> value =
         isRandom ? randomValue(typeOf(position), random)
                  : parseValue(options.inputs[i], typeOf(position));

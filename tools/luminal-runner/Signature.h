@@ -5,6 +5,7 @@
 
 #include "Luminal/Session/Arguments.h"
 #include "Luminal/Session/Options.h"
+#include "Padding.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::luminal::session {
@@ -26,6 +27,8 @@ public:
   void declare(Interface declared);
   /// Finds the arguments that `--parameters` gives, and marks them.
   LogicalResult bindParameters(func::FuncOp function);
+  /// For a bounded function: sets its size arguments and its results' shapes.
+  LogicalResult bindSizes(const BoundedSignature &bounded, Padding padding);
   /// Reads the other arguments and the expected results, and checks that the
   /// results have somewhere to go.
   LogicalResult readValues();
@@ -37,17 +40,22 @@ public:
   /// One tensor for each argument.
   std::vector<runtime::Tensor> takeArguments();
 
+  /// Leaves the live part of each result.
+  LogicalResult cut(MutableArrayRef<runtime::Tensor> results) const;
   LogicalResult writeResults(ArrayRef<runtime::Tensor> results) const;
   LogicalResult compareResults(ArrayRef<runtime::Tensor> results) const;
 
 private:
   LogicalResult readInputs();
+  LogicalResult padInput(unsigned position, const runtime::Tensor &input);
   LogicalResult checkOutputs() const;
 
   const Options &options;
   Interface interface;
   Arguments arguments;
   std::vector<runtime::Tensor> expected;
+  /// The inputs that were read for their sizes.
+  std::map<unsigned, runtime::Tensor> measured;
   bool isRandom = false;
 };
 

@@ -41,7 +41,8 @@ struct Compilation {
   /// the target's code. Fails if no driver anywhere can.
   LogicalResult openDeviceIfItSuits();
   /// See `Source::load`.
-  LogicalResult read(std::optional<StringRef> contents = std::nullopt);
+  LogicalResult read(std::optional<StringRef> contents = std::nullopt,
+                     ChooseRanges choose = declaredRanges);
   LogicalResult schedule();
   /// Fills in the report, and explains, for a program that will not run.
   LogicalResult describePlan();

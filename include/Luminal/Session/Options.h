@@ -18,7 +18,7 @@ struct Options {
   /// Either follows from the other if it is empty.
   std::string device, target;
   std::vector<std::string> inputs, outputs, expectedOutputs, disabledRules;
-  std::vector<std::string> plugins;
+  std::vector<std::string> plugins, bounds;
   std::optional<double> tolerance;
 
   double budget = 10;

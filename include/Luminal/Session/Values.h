@@ -11,9 +11,11 @@
 namespace mlir::luminal::session {
 
 /// Reads `2x2xf32=1 2 3 4`, `2x2xf32=@raw.bin` or `@x.npy`, which must be of
-/// type `wanted`. An error's message continues a sentence about the value.
-runtime::Result<runtime::Tensor> parseValue(StringRef text,
-                                            const runtime::TensorType &wanted);
+/// any type that is `wanted`. An error's message continues a sentence about the
+/// value.
+runtime::Result<runtime::Tensor>
+parseValue(StringRef text,
+           const std::optional<runtime::TensorType> &wanted = std::nullopt);
 
 /// `2x2xf32=[1 2][3 4]`, which `parseValue` reads back exactly.
 void printValue(raw_ostream &out, const runtime::Tensor &tensor);
