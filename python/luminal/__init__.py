@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from luminal._native import Array, Error, Resident, list_devices, list_rules
 from luminal._native import version as __version__
-from luminal.program import Device, Program, StrPath, TensorSpec, compile_file, compile_text, load
+from luminal.program import Device, Program, StrPath, TensorSpec, compile_text, load
 
 if TYPE_CHECKING:
     from luminal.jax_jit import Function
@@ -37,14 +37,16 @@ def compile(source: Any, **options: Any) -> Any:
     """Compiles an ONNX or MLIR file, a `ModelProto` or MLIR itself, to a callable on NumPy arrays or DLPack tensors.
 
     A string with a `{` is MLIR unless a file has that name. The options are those of `luminal-runner`.
+    MLIR whose arguments have `?` dimensions gives a `BoundedProgram`.
     """
     if _is_onnx(source):
         return _frontend("onnx", "onnx").compile(source, **options)
     if not isinstance(source, str | bytes | os.PathLike):
         raise Error(f"the source should be a path or MLIR, not a {type(source).__name__}")
+    mlir = importlib.import_module("luminal.mlir")
     if isinstance(source, bytes) or (isinstance(source, str) and "{" in source and not os.path.exists(source)):  # noqa: PTH110
-        return compile_text(source, **options)
-    return compile_file(source, **options)
+        return mlir.compile_text(source, **options)
+    return mlir.compile_file(source, **options)
 
 
 def export(model: Any, example_inputs: Any, path: StrPath, **options: Any) -> Any:

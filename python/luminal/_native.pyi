@@ -68,14 +68,39 @@ class Program:
     def copy(self) -> Program: ...
     def set_parameters(self, parameters: dict[str, Any]) -> None: ...
 
+@final
+class DynamicInputs:
+    @property
+    def dimensions(self) -> list[tuple[bytes, int | None]]:
+        """Each has a name, and perhaps a bound."""
+
+    def measure(self, shapes: Sequence[Sequence[int]], /) -> list[int]:
+        """The size of each dimension, for inputs of these shapes."""
+
+@final
+class BoundedSignature:
+    def at(self, sizes: Sequence[int], /) -> tuple[list[int], list[list[int]]]:
+        """For these sizes of the dimensions, the size arguments and the live shape of each result."""
+
 def compile(
-    path: bytes, text: bytes | None, parameters: dict[str, Any], options: list[tuple[str, bytes | None]], device: Place | None = None
-) -> tuple[Program, list[bytes], bytes]:
-    """The program, the compiler's warnings, and what `explain` asks for."""
+    path: bytes,
+    text: bytes | None,
+    parameters: dict[str, Any],
+    options: list[tuple[str, bytes | None]],
+    device: Place | None = None,
+    ranges: Sequence[tuple[int, int]] | None = None,
+    asks: bool = False,
+) -> tuple[Program | DynamicInputs, list[bytes], bytes, BoundedSignature | None]:
+    """The program, the compiler's warnings, what `explain` asks for, and the signature if the function has a `?`.
+
+    Such a function is compiled for `ranges`, by default up to its bounds. If the caller `asks`, it is only described.
+    """
 
 def open_device(options: list[tuple[str, bytes | None]]) -> Place: ...
 def save(program: Program, path: bytes, metadata: dict[bytes, bytes]) -> None: ...
-def load(path: bytes, options: list[tuple[str, bytes | None]], trust_weights: bool, device: Place | None = None) -> Program: ...
+def load(
+    path: bytes, options: list[tuple[str, bytes | None]], trust_weights: bool, device: Place | None = None
+) -> Program: ...
 def describe_cache(options: list[tuple[str, bytes | None]]) -> tuple[bytes, bytes]:
     """The cache's folder, which is empty without one, and the build and the target's description."""
 

@@ -66,10 +66,16 @@ class Pool(Generic[Buffers]):
 
 
 class Variant:
-    """One bounded function on NumPy arrays. `finish` makes what a call returns of its results."""
+    """One bounded function on NumPy arrays. `finish` makes what a call returns of its results.
+
+    `signature` may be a function that gives it for the sizes of a call.
+    """
 
     def __init__(
-        self, program: Program, signature: Signature, finish: Callable[[list[Any]], Sequence[Any]] = tuple
+        self,
+        program: Program,
+        signature: Signature | Callable[[Sizes], Signature],
+        finish: Callable[[list[Any]], Sequence[Any]] = tuple,
     ) -> None:
         self.program, self._signature, self._finish = program, signature, finish
         self._padded: Pool[dict[int, NDArray[Any]]] = Pool(dict)
@@ -85,10 +91,11 @@ class Variant:
         return Variant(compile_text(text, graph.parameters, **options), signature, finish)
 
     def __call__(self, sizes: Sizes, inputs: Sequence[NDArray[Any]]) -> Sequence[Any]:
+        signature = self._signature if isinstance(self._signature, Signature) else self._signature(sizes)
         with self._padded.borrow() as buffers:
             padded = [self._pad(position, array, buffers) for position, array in enumerate(inputs)]
-            results = self.program(*padded, *(np.int32(evaluate(size, sizes)) for size in self._signature.sizes))
-        pairs = zip(results, self._signature.results, strict=True)
+            results = self.program(*padded, *(np.int32(evaluate(size, sizes)) for size in signature.sizes))
+        pairs = zip(results, signature.results, strict=True)
         return self._finish([_cut(array, result, sizes) for array, result in pairs])
 
     def _pad(self, position: int, array: NDArray[Any], buffers: dict[int, NDArray[Any]]) -> NDArray[Any]:
@@ -117,6 +124,9 @@ class BoundedProgram:
     raises `NotBounded` if no variant serves its inputs. Several threads may call it at once.
     """
 
+    # Whether the caller compiles for each shape after `NotBounded`.
+    _falls_back = True
+
     def __init__(
         self,
         shapes: Sequence[Sequence[int | str]],
@@ -128,7 +138,10 @@ class BoundedProgram:
         self._names = list(dict.fromkeys(name for shape in shapes for name in shape if isinstance(name, str)))
         check_names(self._bounds, self._names)
         self._variants = Variants(
-            [Dimension(name, self._bounds.get(name)) for name in self._names], compile_at, options
+            [Dimension(name, self._bounds.get(name)) for name in self._names],
+            compile_at,
+            options,
+            falls_back=self._falls_back,
         )
 
     @property

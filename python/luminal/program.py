@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Real
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -23,6 +23,7 @@ Parameters = Mapping[str, Any] | StrPath | None
 _NEED_SOURCE = frozenset(
     [
         "benchmark",
+        "bound",
         "check_candidates",
         "disable_rule",
         "explain",
@@ -130,7 +131,7 @@ class Program:
         if "updates" in (metadata or {}):
             raise Error("the key 'updates' of the metadata is reserved")
         encoded = {key.encode(): value.encode() if isinstance(value, str) else value for key, value in entries}
-        _native.save(self._native, _encode_path(path), encoded)
+        _native.save(self._native, encode_path(path), encoded)
 
     def __repr__(self) -> str:
         inputs, results = (
@@ -146,9 +147,13 @@ def compile_text(text: str | bytes, parameters: Parameters = None, **options: An
 
 def compile_file(path: StrPath, parameters: Parameters = None, **options: Any) -> Program:
     """The same for a file. As in the runner, it may be a saved program."""
-    if os.fspath(path).endswith(".luminal") or _native.is_program_file(_encode_path(path)):
+    if is_saved(path):
         return load(path, parameters=parameters, **options)
-    return _compile(_encode_path(path), None, parameters, options)
+    return _compile(encode_path(path), None, parameters, options)
+
+
+def is_saved(path: StrPath) -> bool:
+    return os.fspath(path).endswith(".luminal") or _native.is_program_file(encode_path(path))
 
 
 def load(path: StrPath, *, trust_weights: bool = False, **options: Any) -> Program:
@@ -158,7 +163,7 @@ def load(path: StrPath, *, trust_weights: bool = False, **options: Any) -> Progr
             raise Error(f"{os.fspath(path)!r} is a compiled program, and {name} needs its source")
     share_threads()
     keywords, opened = _placed(options)
-    return Program(_native.load(_encode_path(path), keywords, bool(trust_weights), opened))
+    return Program(_native.load(encode_path(path), keywords, bool(trust_weights), opened))
 
 
 def describe_cache(**options: Any) -> tuple[str, bytes]:
@@ -168,18 +173,34 @@ def describe_cache(**options: Any) -> tuple[str, bytes]:
 
 
 def _compile(path: bytes, text: bytes | None, parameters: Parameters, options: dict[str, Any]) -> Program:
+    program, _ = compile_variant(path, text, parameters, options, None)
+    assert isinstance(program, Program)
+    return program
+
+
+def compile_variant(
+    path: bytes,
+    text: bytes | None,
+    parameters: Parameters,
+    options: dict[str, Any],
+    ranges: Sequence[tuple[int, int]] | Literal["ask"] | None,
+) -> tuple[Program | _native.DynamicInputs, _native.BoundedSignature | None]:
+    """Compiles a function with a `?` for `ranges`, by default up to its bounds. To "ask" only describes its inputs."""
     if isinstance(parameters, str | os.PathLike):
         options, parameters = {**options, "parameters": parameters}, None
     elif parameters is not None and not isinstance(parameters, Mapping):
         raise Error(f"parameters needs a mapping of tensors or a path, not a {type(parameters).__name__}")
     check_bytecode(path, text)
     share_threads()
-    native, remarks, explanation = _native.compile(path, text, dict(parameters or {}), *_placed(options))
+    given = None if isinstance(ranges, str) else ranges
+    native, remarks, explanation, signature = _native.compile(
+        path, text, dict(parameters or {}), *_placed(options), given, ranges == "ask"
+    )
     for remark in remarks:
-        warnings.warn(_decode(remark), RuntimeWarning, stacklevel=3)
+        warnings.warn(_decode(remark), RuntimeWarning, stacklevel=4)
     if explanation:
         print(_decode(explanation), end="")
-    return Program(native)
+    return Program(native) if isinstance(native, _native.Program) else native, signature
 
 
 def _placed(options: Mapping[str, Any]) -> tuple[list[tuple[str, bytes | None]], _native.Place | None]:
@@ -209,11 +230,11 @@ def _word(name: str, value: Any) -> bytes | None:
     if isinstance(value, Real):
         return str(value).encode()
     if isinstance(value, str | os.PathLike):
-        return _encode_path(value)
+        return encode_path(value)
     raise Error(f"{name} needs a string, a path, a number or a bool, not a {type(value).__name__}")
 
 
-def _encode_path(path: StrPath) -> bytes:
+def encode_path(path: StrPath) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise Error(f"a path should be a string or a `Path`, not a {type(path).__name__}")
     encoded = os.fsencode(path)

@@ -77,6 +77,7 @@ class Variants(Generic[Compiled]):
 
     Whatever it raises leaves those sizes to the frontend's compilation for each shape. A lowering that has met a `Size`
     may fail in any way, and an error that has another cause comes up again there. Several threads may share this.
+    Unless the frontend `falls_back` so, the `NotBounded` of a call is all that tells of it.
     """
 
     def __init__(
@@ -85,12 +86,14 @@ class Variants(Generic[Compiled]):
         compile_at: Callable[[dict[str, int], dict[str, Any]], Compiled],
         options: Mapping[str, Any],
         limit: int = MAX_VARIANTS,
+        falls_back: bool = True,
     ) -> None:
         self.dimensions = tuple(dimensions)
         self._compile_at, self._options, self._limit = compile_at, dict(options), limit
         # Smallest first. It is replaced, never changed, so a call reads it without the lock.
         self._kept: list[_Kept[Compiled]] = []
         self._refusals: dict[Ranges, str] = {}
+        self._falls_back = falls_back
         self._has_warned = False
         self._clock = itertools.count()
         self._lock = threading.RLock()
@@ -155,6 +158,8 @@ class Variants(Generic[Compiled]):
 
     def _refuse(self, ranges: Ranges, error: Exception) -> None:
         self._refusals[ranges] = str(error) or type(error).__name__
+        if not self._falls_back:
+            return
         spans = (f"{each.name} from {low} to {high}" for each, (low, high) in zip(self.dimensions, ranges, strict=True))
         is_declared = any(each.bound is not None for each in self.dimensions)
         explain_refusal(f"with {' and '.join(spans)}, {self._refusals[ranges]}", is_declared and not self._has_warned)

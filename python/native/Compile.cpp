@@ -1,9 +1,11 @@
 #include "Compile.h"
 
 #include "CompilerThread.h"
+#include "Dynamic.h"
 #include "Interpreter.h"
 #include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Session/Compilation.h"
+#include "Luminal/Session/Dynamic.h"
 #include "Luminal/Session/Values.h"
 #include "Luminal/Target/Placement.h"
 #include "Luminal/Transforms/BufferPlan.h"
@@ -14,6 +16,8 @@
 #include "WithoutGil.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
 
 namespace luminal::python {
 namespace {
@@ -26,7 +30,8 @@ using runtime::Tensor;
 class Job {
 public:
   void open(const std::string &path, std::optional<std::string> text,
-            const nb::list &keywords, const nb::dict &given, const Place *opened) {
+            const nb::list &keywords, const nb::dict &given,
+            const Place *opened) {
     MessageLog log;
     options = toOptions(keywords);
     options.file = path;
@@ -48,7 +53,25 @@ public:
   void compile() {
     MessageLog log;
     std::shared_lock reading = lockRegistries();
-    require(steps->read(contents));
+    auto choose = [&](mlir::func::FuncOp function,
+                      const mlir::luminal::Dimensions &dimensions)
+        -> mlir::FailureOr<mlir::luminal::SizeRanges> {
+      if (asks) {
+        if (auto inputs = findInputs(function, named); succeeded(inputs))
+          asked.emplace(function, dimensions, std::move(*inputs));
+        return mlir::failure();
+      }
+      if (!ranges)
+        return declaredRanges(function, dimensions);
+      if (ranges->size() != dimensions.all.size())
+        return fail("the function's dimensions have changed");
+      return *ranges;
+    };
+    mlir::LogicalResult read = steps->read(contents, choose);
+    if (asked)
+      return;
+    require(read);
+    bounded = steps->source.getBounded();
     bindArguments();
     steps->report.compileSeconds = steps->watch.seconds();
     if (!options.usesReference())
@@ -62,6 +85,13 @@ public:
   std::vector<std::string> warnings;
   std::string explanation;
   std::atomic<bool> interrupt = false;
+
+  /// A function with a `?` is compiled for `ranges`, by default up to its
+  /// bounds. If the caller `asks`, it is only described in `asked`.
+  std::optional<mlir::luminal::SizeRanges> ranges;
+  bool asks = false;
+  std::optional<DynamicInputs> asked;
+  std::optional<mlir::luminal::BoundedSignature> bounded;
 
 private:
   /// A target that is named without a device need not be present.
@@ -109,7 +139,8 @@ private:
       } else if (function.getArgAttr(i, mlir::luminal::kParameterAttr)) {
         throw Failure("`parameters` has no tensor for " +
                       describeArgument(function, i));
-      } else if (auto result = mlir::luminal::updatingResult(function.getArgument(i))) {
+      } else if (auto result =
+                     mlir::luminal::updatingResult(function.getArgument(i))) {
         file.metadata["updates"] += std::to_string(*result) + " ";
       } else {
         file.inputNames.push_back(name);
@@ -202,8 +233,12 @@ Program Job::toProgram(const std::shared_ptr<Job> &job) {
 }
 
 nb::tuple compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
-                  const nb::dict &parameters, const nb::list &keywords, const Place *opened) {
+                  const nb::dict &parameters, const nb::list &keywords,
+                  const Place *opened,
+                  std::optional<mlir::luminal::SizeRanges> ranges, bool asks) {
   auto job = std::make_shared<Job>();
+  job->ranges = std::move(ranges);
+  job->asks = asks;
   job->open(toString(path),
             text ? std::optional(toString(*text)) : std::nullopt, keywords,
             parameters, opened);
@@ -211,15 +246,19 @@ nb::tuple compile(const nb::bytes &path, const std::optional<nb::bytes> &text,
   nb::list warnings;
   for (const std::string &warning : job->warnings)
     warnings.append(toBytes(warning));
-  return nb::make_tuple(Job::toProgram(job), warnings,
-                        toBytes(job->explanation));
+  nb::object found = job->asked ? nb::cast(std::move(*job->asked))
+                                : nb::cast(Job::toProgram(job));
+  return nb::make_tuple(found, warnings, toBytes(job->explanation),
+                        std::move(job->bounded));
 }
 
 } // namespace
 
 void bindCompile(nb::module_ &module) {
+  bindDynamic(module);
   module.def("compile", compile, "path"_a, "text"_a.none(), "parameters"_a,
-             "options"_a, "device"_a.none() = nb::none());
+             "options"_a, "device"_a.none() = nb::none(),
+             "ranges"_a.none() = nb::none(), "asks"_a = false);
 }
 
 } // namespace luminal::python
