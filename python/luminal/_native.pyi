@@ -88,10 +88,6 @@ def compile(
     parameters: dict[str, Any],
     options: list[tuple[str, bytes | None]],
     device: Place | None = None,
-<<<<<<< HEAD
-) -> tuple[Program, list[bytes], bytes]:
-    """The program, the compiler's warnings, and what `explain` asks for."""
-=======
     ranges: Sequence[tuple[int, int]] | None = None,
     asks: bool = False,
 ) -> tuple[Program | DynamicInputs, list[bytes], bytes, BoundedSignature | None]:
@@ -99,7 +95,6 @@ def compile(
 
     Such a function is compiled for `ranges`, by default up to its bounds. If the caller `asks`, it is only described.
     """
->>>>>>> linalg
 
 def open_device(options: list[tuple[str, bytes | None]]) -> Place: ...
 def save(program: Program, path: bytes, metadata: dict[bytes, bytes]) -> None: ...
