@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import struct
 import sys
 import tracemalloc
@@ -373,16 +374,21 @@ def test_bad_shards(tmp_path):
 def test_hub_is_asked_only_for_what_the_cache_lacks(tmp_path, monkeypatch):
     asked, repository = [], tmp_path / "models--owner--name"
 
-    def snapshot_download(name, **_):
-        asked.append(name)
-        if name != "owner/name":
-            raise OSError("404\nNot Found")
-        write_folder(repository / "snapshots/abc", "F32", SMALLEST, shards=2)
-        (repository / "refs").mkdir(exist_ok=True)
-        (repository / "refs/main").write_text("abc")
-        return str(repository / "snapshots/abc")
+    served = tmp_path / "served"
+    write_folder(served, "F32", SMALLEST, shards=2)
 
-    monkeypatch.setitem(sys.modules, "huggingface_hub", types.SimpleNamespace(snapshot_download=snapshot_download))
+    def hf_hub_download(name, file, **_):
+        asked.extend([name] * (file == "config.json"))
+        if name != "owner/name" or not (served / file).exists():
+            absence = OSError()
+            absence.response = types.SimpleNamespace(status_code=404)
+            raise OSError("404\nNot Found") from absence
+        for folder in ("snapshots/abc", "refs"):
+            (repository / folder).mkdir(parents=True, exist_ok=True)
+        (repository / "refs/main").write_text("abc")
+        return shutil.copy(served / file, repository / "snapshots/abc")
+
+    monkeypatch.setitem(sys.modules, "huggingface_hub", types.SimpleNamespace(hf_hub_download=hf_hub_download))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
     assert [open_checkpoint("owner/name").name for _ in range(2)] == ["owner/name"] * 2
     assert "No such file" in refusal("models/typo.gguf")

@@ -7,14 +7,12 @@ from pathlib import Path
 from luminal import Error
 from luminal.llm.huggingface import weight_files
 
-_WANTED = [
-    "config.json",
+_OPTIONAL = [
     "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
     "chat_template.jinja",
     "model.safetensors.index.json",
-    "model*.safetensors",
 ]
 
 
@@ -53,12 +51,28 @@ def _cached(name: str) -> Path | None:
 
 
 def _download(name: str) -> Path:
+    """File by file, since not every mirror lists a repository. The weights come last, and mark it as complete."""
     try:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download
     except ImportError:
         raise Error(f"{name}: no such file or folder, and downloading needs the package huggingface_hub") from None
     try:
-        return Path(snapshot_download(name, allow_patterns=_WANTED, cache_dir=_cache()))
+        folder = Path(hf_hub_download(name, "config.json", cache_dir=_cache())).parent
+        for optional in _OPTIONAL:
+            try:
+                hf_hub_download(name, optional, cache_dir=_cache())
+            except Exception as error:
+                if not _is_absence(error):
+                    raise
+        for weights in weight_files(folder):
+            hf_hub_download(name, weights.name, cache_dir=_cache())
+        return folder
     except Exception as error:  # Its errors have no common base, and include those of its HTTP library.
         cause = " ".join(str(error).split()) or type(error).__name__
         raise Error(f"{name}: no such file or folder, and it cannot be downloaded from the hub: {cause}") from error
+
+
+def _is_absence(error: Exception) -> bool:
+    """A mirror's plain 404 is only the cause of an error that also stands for a lost connection."""
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    return any(getattr(response, "status_code", None) == 404 for response in responses)
