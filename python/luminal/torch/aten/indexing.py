@@ -25,6 +25,33 @@ def embedding(call: Call, table: Value, indices: Value, *_: Any) -> Value:
     return g.gather(table, [indices])
 
 
+@lowers("embedding_dense_backward")
+def embedding_backward(
+    call: Call, gradient: Value, indices: Value, rows: int, padding: int, by_frequency: bool
+) -> Value:
+    """Where the table has more rows than there are indices, only those that occur are summed, and then gathered."""
+    count, width = indices.size, gradient.shape[-1]
+    if not g.upper(count):
+        return call.full(0)
+    limit_pairs(g.upper(rows) * g.upper(count), g.upper(rows + count) * g.upper(width))
+    indices, gradient = indices.cast(Element.I64).reshape((count,)), gradient.widened().reshape((count, width))
+    hit = g.equal(indices, call.graph.position((rows, count), 0))
+    if g.upper(rows) <= g.upper(count):
+        totals = _sum_rows(hit, gradient)
+    else:
+        last = g.reduce_max(g.where(hit, call.graph.position(hit.shape, 1), -1), 1)
+        of_equals = _sum_rows(g.equal(indices, indices.unsqueeze(1)), gradient)
+        totals = g.where(last.unsqueeze(1) < 0, 0, g.gather(of_equals, [last]))
+    if by_frequency:
+        totals = totals / g.maximum(g.reduce_sum(hit.cast(Element.I64), 1, keep=True), 1).cast(totals.element)
+    return totals if padding < 0 else g.where(g.equal(call.graph.position((rows, 1)), padding), 0, totals)
+
+
+def _sum_rows(chosen: Value, x: Value) -> Value:
+    """`chosen @ x`, but a NaN stays out of the sums that do not choose it."""
+    return g.reduce_sum(g.where(chosen.unsqueeze(-1), x, 0), 1)
+
+
 @lowers("index_select")
 def index_select(call: Call, x: Value, dim: int, index: Value) -> Value:
     return g.take(with_axis(x), index, dim)

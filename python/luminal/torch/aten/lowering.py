@@ -95,7 +95,7 @@ def _lower_node(graph: Graph, node: fx.Node, value_of: Callable[[fx.Node], Any],
     computed += [None] * (len(examples) - len(computed))
     results = [_conform(graph, value, each, extents) for value, each in zip(computed, examples, strict=False)]
     for position, result in enumerate(results):
-        if result is None and call.needs(position):
+        if result is None and examples[position] is not None and call.needs(position):
             raise Unsupported(f"its result {position} is read, which is not computed")
     return results if examples is example else results[0]
 
@@ -150,6 +150,8 @@ def _bind(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
 
 
 def _conform(graph: Graph, value: Value | None, example: Any, extents: Extents) -> Value | None:
+    if example is None:
+        return None  # A gradient that was not asked for.
     if value is None and not (isinstance(example, torch.Tensor) and any(map(_is_zero, example.shape))):
         return None
     shape, element = _shape(example, extents), to_element(example.dtype)

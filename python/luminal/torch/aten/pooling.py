@@ -1,4 +1,4 @@
-"""Pools, as reductions of windows."""
+"""Pools, as reductions of windows. In their gradients each element sums over the windows that hold it."""
 
 import math
 from collections.abc import Sequence
@@ -6,29 +6,43 @@ from collections.abc import Sequence
 import numpy as np
 
 from luminal import graph as g
-from luminal.graph import Element, Value
-from luminal.torch.aten.registry import Call, lowers, per_axis
+from luminal.graph import Element, Index, Subscript, Value
+from luminal.torch.aten.registry import Call, lowers, per_axis, window_widths
 
 Numbers = Sequence[int]
 
 
 class _Windows:
-    """The windows of a pool over the last `count` axes. There are as many as the result has, whatever `ceil_mode`."""
+    """The windows of a pool over the last `count` axes. There are as many as `pooled` has, whatever `ceil_mode`."""
 
     def __init__(
-        self, call: Call, x: Value, count: int, size: Numbers, stride: Numbers, padding: Numbers, dilation: Numbers
+        self, pooled: g.Shape, x: Value, count: int, size: Numbers, stride: Numbers, padding: Numbers, dilation: Numbers
     ) -> None:
         self.sizes, self.strides = per_axis(size, count), per_axis(stride or size, count)
         self.pads, self.dilations = per_axis(padding, count), per_axis(dilation, count)
-        self.extents, self.counts = x.shape[-count:], call.shape[-count:]
+        self.extents, self.counts = x.shape[-count:], pooled[-count:]
         self.axes = range(-count, 0)
-        self.widths = []
-        for axis, pad in enumerate(self.pads):
-            reach = (self.counts[axis] - 1) * self.strides[axis] + (self.sizes[axis] - 1) * self.dilations[axis] + 1
-            self.widths.append((pad, max(reach - self.extents[axis] - pad, 0)))
+        widths = window_widths(self.extents, self.counts, self.sizes, self.strides, self.dilations, self.pads)
+        self.widths = [(before, max(after, 0)) for before, after in widths]
 
     def of(self, x: Value, fill: g.Scalar) -> Value:
         return g.windows(x, self.sizes, self.strides, self.dilations, self.widths, fill)
+
+    def around(self, pooled: Value, fill: g.Scalar) -> Value:
+        """For each element, along new last axes, `pooled` of the windows that begin at or before it and reach it."""
+        kept, rank = pooled.rank - len(self.sizes), pooled.rank
+        spans = [(size - 1) * dilation + 1 for size, dilation in zip(self.sizes, self.dilations, strict=True)]
+        overlaps = [-(-span // stride) for span, stride in zip(spans, self.strides, strict=True)]
+
+        def subscripts(at: list[Index]) -> list[Subscript]:
+            steps = zip(at[kept:rank], self.pads, self.strides, at[rank:], strict=True)
+            return [*at[:kept], *((i + pad) // stride - back for i, pad, stride, back in steps)]
+
+        def slack(at: list[Index]) -> list[Subscript]:
+            steps = zip(at[kept:rank], self.pads, self.strides, at[rank:], spans, strict=True)
+            return [span - 1 - (i + pad) % step - back * step for i, pad, step, back, span in steps if span % step]
+
+        return pooled.view((*pooled.shape[:kept], *self.extents, *overlaps), subscripts, fill, where_non_negative=slack)
 
 
 def _offsets(x: Value, count: int) -> Value:
@@ -48,8 +62,17 @@ def _largest(call: Call, windows: Value, offsets: Value, axes: Sequence[int]) ->
     return top, g.where(last_nan < 0, first, last_nan)
 
 
+def _routed(x: Value, gradients: Value, winners: Value, count: int) -> Value:
+    """Each element of `x` gets the gradients of those of its windows in which it has won."""
+    own = _offsets(x, count).reshape(x.shape[-count:] + (1,) * count)
+    return g.reduce_sum(g.where(g.equal(winners, own), gradients, 0), range(-count, 0))
+
+
 def _adaptive_windows(x: Value, counts: Numbers, fill: g.Scalar) -> Value:
-    """Like `windows`. They may differ in size, and the short ones end in `fill`."""
+    """Like `windows`. They may differ in size, and the short ones end in `fill`.
+
+    Those from a pooled tensor back to the extents of its source are the windows that hold each element.
+    """
     first = x.rank - len(counts)
     for axis, count in enumerate(counts, first):
         extent = x.shape[axis]
@@ -71,12 +94,18 @@ def _uneven_windows(x: Value, axis: int, count: int, longest: int, fill: g.Scala
     )
 
 
+def _adaptive_terms(x: Value, counts: Numbers) -> Value:
+    """How many elements each window has."""
+    ones = x.graph.full(x.shape[-len(counts) :], 1, x.element)
+    return g.reduce_sum(_adaptive_windows(ones, counts, 0), range(-len(counts), 0))
+
+
 def _register(count: int) -> None:
     @lowers(f"max_pool{count}d max_pool{count}d_with_indices")
     def max_pool(
         call: Call, x: Value, size: Numbers, stride: Numbers, padding: Numbers, dilation: Numbers, ceil_mode: bool
     ) -> tuple[Value, Value | None]:
-        windows = _Windows(call, x, count, size, stride, padding, dilation)
+        windows = _Windows(call.shape, x, count, size, stride, padding, dilation)
         return _largest(call, windows.of(x, x.element.lowest), windows.of(_offsets(x, count), -1), windows.axes)
 
     @lowers(f"avg_pool{count}d")
@@ -91,12 +120,9 @@ def _register(count: int) -> None:
         divisor: int | None,
     ) -> Value:
         x = x.widened()
-        windows = _Windows(call, x, count, size, stride, padding, [1])
+        windows = _Windows(call.shape, x, count, size, stride, padding, [1])
         total = g.reduce_sum(windows.of(x, 0), windows.axes)
-        terms = call.graph.full((), divisor or 1, Element.I64)
-        for axis in range(0 if divisor else count):
-            terms = terms.unsqueeze(-1) * _terms(call, windows, axis, count_padding)
-        terms = terms.cast(x.element)
+        terms = _divisors(call, windows, count_padding, divisor).cast(x.element)
         return total / terms if x.element.is_float else g.quotient(total, terms)
 
     @lowers(f"_adaptive_avg_pool{count}d")
@@ -105,14 +131,64 @@ def _register(count: int) -> None:
         windows = _adaptive_windows(x, counts, 0)
         if math.prod(windows.shape) == x.size:
             return g.reduce_mean(windows, axes)
-        ones = call.graph.full(x.shape[-count:], 1, x.element)
-        return g.reduce_sum(windows, axes) / g.reduce_sum(_adaptive_windows(ones, counts, 0), axes)
+        return g.reduce_sum(windows, axes) / _adaptive_terms(x, counts)
 
     @lowers(f"adaptive_max_pool{count}d")
     def adaptive_max_pool(call: Call, x: Value, size: Numbers) -> tuple[Value, Value | None]:
         counts = call.shape[-count:]
         offsets = _adaptive_windows(_offsets(x, count), counts, -1)
         return _largest(call, _adaptive_windows(x, counts, x.element.lowest), offsets, range(-count, 0))
+
+
+def _register_gradients(count: int) -> None:
+    @lowers(f"max_pool{count}d_with_indices_backward")
+    def max_pool(
+        call: Call,
+        gradient: Value,
+        x: Value,
+        size: Numbers,
+        stride: Numbers,
+        padding: Numbers,
+        dilation: Numbers,
+        ceil_mode: bool,
+        winners: Value,
+    ) -> Value:
+        windows = _Windows(gradient.shape, x, count, size, stride, padding, dilation)
+        return _routed(x, windows.around(gradient, 0), windows.around(winners, -1), count)
+
+    @lowers(f"avg_pool{count}d_backward")
+    def avg_pool(
+        call: Call,
+        gradient: Value,
+        x: Value,
+        size: Numbers,
+        stride: Numbers,
+        padding: Numbers,
+        ceil_mode: bool,
+        count_padding: bool,
+        divisor: int | None,
+    ) -> Value:
+        gradient = gradient.widened()
+        windows = _Windows(gradient.shape, x, count, size, stride, padding, [1])
+        shares = gradient / _divisors(call, windows, count_padding, divisor).cast(gradient.element)
+        return g.reduce_sum(windows.around(shares, 0), windows.axes)
+
+    @lowers(f"_adaptive_avg_pool{count}d_backward")
+    def adaptive_avg_pool(call: Call, gradient: Value, x: Value) -> Value:
+        shares = gradient.widened() / _adaptive_terms(x.widened(), gradient.shape[-count:])
+        return g.reduce_sum(_adaptive_windows(shares, x.shape[-count:], 0), range(-count, 0))
+
+    @lowers(f"adaptive_max_pool{count}d_backward")
+    def adaptive_max_pool(call: Call, gradient: Value, x: Value, winners: Value) -> Value:
+        extents = x.shape[-count:]
+        return _routed(x, _adaptive_windows(gradient, extents, 0), _adaptive_windows(winners, extents, -1), count)
+
+
+def _divisors(call: Call, windows: _Windows, count_padding: bool, given: int | None) -> Value:
+    divisors = call.graph.full((), given or 1, Element.I64)
+    for axis in range(0 if given else len(windows.sizes)):
+        divisors = divisors.unsqueeze(-1) * _terms(call, windows, axis, count_padding)
+    return divisors
 
 
 def _terms(call: Call, windows: _Windows, axis: int, count_padding: bool) -> Value:
@@ -124,5 +200,6 @@ def _terms(call: Call, windows: _Windows, axis: int, count_padding: bool) -> Val
     return call.graph.constant(np.array(terms if len(set(terms)) > 1 else terms[:1], np.int64))
 
 
-_register(2)
-_register(3)
+for _count in (2, 3):
+    _register(_count)
+    _register_gradients(_count)

@@ -91,6 +91,22 @@ def per_axis(numbers: int | Sequence[int], count: int) -> list[int]:
     return listed * count if len(listed) == 1 else listed
 
 
+def window_widths(
+    extents: Shape,
+    counts: Shape,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    pads: Sequence[int],
+) -> list[tuple[int, int]]:
+    """The padding of each axis with which its last window ends it. After the axis it may be negative."""
+    axes = zip(extents, counts, sizes, strides, dilations, pads, strict=True)
+    return [
+        (pad, (count - 1) * stride + (size - 1) * dilation + 1 - extent - pad)
+        for extent, count, size, stride, dilation, pad in axes
+    ]
+
+
 def limit_pairs(pairs: int, elements: int) -> None:
     if upper(pairs) > max(MAX_PAIRS, MAX_PAIRS_PER_ELEMENT * upper(elements)):
         raise Unsupported(f"it would compare {pairs} pairs of elements, and the limit is 2^27")
