@@ -11,7 +11,7 @@ from torch import fx
 
 from luminal import graph as g
 from luminal.graph import Element, Value
-from luminal.torch import aten
+from luminal.torch import aten, draws
 
 _aten = torch.ops.aten
 
@@ -33,8 +33,8 @@ class Check(NamedTuple):
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    """Those of `aten`, but a negative index stays out of range where eager does not count it from the end."""
-    table = aten.decompositions()
+    """Those of `aten` and `draws`, but a negative index stays out of range where eager does not wrap it."""
+    table = aten.decompositions() | draws.decompositions()
     for op in (_aten.index_add.default, _aten.index_copy.default):
         table[op] = _without_negative_indices(table[op])
     return table

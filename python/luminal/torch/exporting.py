@@ -14,6 +14,7 @@ from luminal.graph import Graph, Unsupported
 from luminal.program import StrPath
 from luminal.torch import aten
 from luminal.torch.checks import decompositions, is_assertion
+from luminal.torch.draws import is_draw
 from luminal.torch.options import Options, placed
 from luminal.torch.partition import Partition, Piece
 
@@ -33,6 +34,8 @@ def export(model: Callable[..., Any], example_inputs: Any, path: StrPath, **opti
             raise Error(f"the model writes to {output.target}, and a saved program changes no input or buffer")
         if not isinstance(output.arg, TensorArgument) and getattr(output.arg, "value", output) is not None:
             raise Error("the model returns something other than tensors and None")
+    if any(map(is_draw, module.graph.nodes)):
+        raise Error("the model cannot be exported: its dropout draws random numbers, unless it is in eval() mode")
     partition = Partition(module)
     if partition.refusals:
         raise Error("; ".join(f"{op} cannot be exported: {reason}" for op, reason in partition.refusals.items()))

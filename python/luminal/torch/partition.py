@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from luminal.torch import aten
 from luminal.torch.checks import is_assertion
+from luminal.torch.draws import is_draw
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Partition:
                 (self._views if node.target.is_view else self._compiled).add(node)
                 return
             self._eager.add(node)
-            if not _is_about_sizes(node):
+            if not _is_about_sizes(node) and not is_draw(node):
                 # An op that may raise, print or write in place is traced as an argument of a wrapper.
                 wrapped = [each for each in node.args if isinstance(each, torch._ops.OpOverload)]
                 self.refusals.setdefault(str([*wrapped, node.target][0]), "it has side effects" if wrapped else reason)
