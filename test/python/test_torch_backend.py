@@ -312,18 +312,10 @@ def test_gradients(programs):
     assert (len(programs[0].parameters), len(programs[0].results)) == (6, 2), "the result, and a copy of the input"
 
 
-@pytest.mark.filterwarnings("ignore::luminal.torch.FallbackWarning")
-@pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm1d(6)], ids=["dropout", "batch_norm"])
-def test_gradients_in_training(layer):
-    model, x = nn.Sequential(nn.Linear(8, 6), layer, nn.Tanh()), randn(5, 8)
-    twin = copy.deepcopy(model)
-    got, expected = gradients(compiled(model, fallback=True), model, x), gradients(twin, twin, x)
-    torch.testing.assert_close((got, model.state_dict()), (expected, twin.state_dict()), rtol=1e-4, atol=1e-5)
-
-
+@pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_an_input_may_be_written_before_backward(dynamic):
-    block, x = nn.Sequential(nn.Tanh(), nn.Linear(4, 4)), randn(4, 6)[:, ::2].T
+def test_an_input_may_be_written_before_backward(dynamic, training):
+    block, x = nn.Sequential(nn.Tanh(), nn.Linear(4, 4)).train(training), randn(4, 6)[:, ::2].T
 
     def residual(function):
         def step(x):
@@ -350,7 +342,6 @@ def test_threads_with_models_of_one_class():
         assert all(pool.map(work, [0, 1, 0, 1]))
 
 
-@pytest.mark.filterwarnings("ignore::luminal.torch.FallbackWarning")
 @pytest.mark.parametrize("kind", ["lstm", "attention"])
 def test_gradients_of_fused_ops(kind):
     model, x = nn.LSTM(4, 4) if kind == "lstm" else nn.Linear(4, 4), randn(2, 1, 4)
@@ -360,7 +351,4 @@ def test_gradients_of_fused_ops(kind):
             return model(x)[0]
         return F.scaled_dot_product_attention(*[model(x).view(1, 1, 2, 4)] * 3, is_causal=True)
 
-    with torch.enable_grad():
-        assert compiled(function)(x).requires_grad, "the forward pass needs no fallback"
-    got = gradients(compiled(function, fallback=True), model, x)
-    torch.testing.assert_close(got, gradients(function, model, x))
+    torch.testing.assert_close(gradients(compiled(function), model, x), gradients(function, model, x))

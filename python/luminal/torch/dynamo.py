@@ -1,6 +1,7 @@
 """From the graphs of TorchDynamo to functional ATen, through AOTAutograd."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from torch._dynamo.backends.common import aot_autograd
 
 from luminal import Error
 from luminal.torch.checks import decompositions
-from luminal.torch.gradients import split_forward_from_backward
+from luminal.torch.gradients import differentiable_lstms, split_forward_from_backward
+from luminal.torch.modes import is_training
 from luminal.torch.options import Options
 from luminal.torch.shapes import Specializations, is_symbolic
 from luminal.torch.symbols import marked_bounds
@@ -30,33 +32,35 @@ def backend(
     # Decomposing would add guards on the symbols, so it waits for the first call.
     symbolic = any(is_symbolic(node.meta.get("example_value")) for node in module.graph.find_nodes(op="placeholder"))
     marks = marked_bounds(module, example_inputs)
+    trains = is_training(module)
 
-    def forward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
-        weights = _weight_positions() if parsed.pack_weights else frozenset()
+    def forward(graph: fx.GraphModule, _: Sequence[Any], trains: bool = False) -> Specializations:
+        weights = _weight_positions(trains) if parsed.pack_weights else frozenset()
         return Specializations(graph, weights, parsed, is_decomposed=not symbolic, marks=marks)
 
     def backward(graph: fx.GraphModule, _: Sequence[Any]) -> Specializations:
         return Specializations(graph, frozenset(), parsed, is_decomposed=not symbolic, marks=marks)
 
     compiler = aot_autograd(
-        fw_compiler=forward,
+        inference_compiler=forward,
+        fw_compiler=partial(forward, trains=trains),
         bw_compiler=backward,
-        partition_fn=split_forward_from_backward,
+        partition_fn=partial(split_forward_from_backward, is_training=trains),
         decompositions={} if symbolic else decompositions(),
     )
     # No program overwrites what was kept for `backward()`, so it may run again.
-    with torch._functorch.config.patch(donated_buffer=False):
+    with torch._functorch.config.patch(donated_buffer=False), differentiable_lstms(module):
         compiled: Callable[..., Any] = compiler(module, example_inputs)
     return compiled
 
 
-def _weight_positions() -> frozenset[int]:
-    """The parameters and buffers that the graph only reads. A hint: each call checks that they are unchanged."""
+def _weight_positions(trains: bool) -> frozenset[int]:
+    """The parameters and buffers that neither the graph nor an optimiser writes. A hint: each call checks them."""
     context = torch._guards.TracingContext.try_get()
     if context is None or context.fw_metadata is None:
         return frozenset()
     facts = context.fw_metadata
-    written = {position for position, each in enumerate(facts.input_info) if each.mutates_data}
+    written = {i for i, each in enumerate(facts.input_info) if each.mutates_data or (trains and each.requires_grad)}
     return frozenset(position + len(facts.tokens) for position in set(facts.static_input_indices) - written)
 
 

@@ -1,6 +1,7 @@
 """Decides what a forward graph keeps for `backward()`."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -8,32 +9,59 @@ from torch import fx
 from torch._functorch import config, partitioners
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 
+from luminal.torch.modes import needs_gradients
 
-def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, **keywords: Any) -> Any:
-    """Most calls with gradients enabled never get a `backward()`, so they keep only their inputs where they can.
 
-    The forward graph is then that of inference, and the backward graph computes it again.
+def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, *, is_training: bool, **keywords: Any) -> Any:
+    """In training it keeps the least from which `backward()` needs no product or reduction a second time.
+
+    Otherwise a `backward()` is unlikely, so it keeps only its inputs where it can. The forward graph is then that of
+    inference, and the backward graph computes it again.
     """
-    if _writes_inputs(joint) or any(_is_random(node) or _reads_storage(node) for node in joint.graph.nodes):
+    if any(map(_reads_storage, joint.graph.nodes)):
         return partitioners.default_partition(joint, inputs, **keywords)
-    with config.patch(activation_memory_budget=0.0):
+    written = _written_inputs(joint)
+    keeps_activations = is_training or written or any(map(_is_random, joint.graph.nodes))
+    weights = set(keywords.get("static_lifetime_input_indices") or ()) - written
+    with config.patch({} if keeps_activations else {"activation_memory_budget": 0.0}):
         forward, backward = partitioners.min_cut_rematerialization_partition(joint, inputs, **keywords)
-    _keep_copies(forward, keywords["num_fwd_outputs"], keywords.get("static_lifetime_input_indices") or ())
+    _keep_copies(forward, keywords["num_fwd_outputs"], weights)
     return forward, backward
 
 
+@contextmanager
+def differentiable_lstms(module: fx.GraphModule) -> Iterator[None]:
+    """PyTorch would trace an LSTM to oneDNN's op for inference, which keeps nothing for the weights' gradients."""
+    was_enabled = torch._C._get_mkldnn_enabled()
+    if needs_gradients(module) and any(node.target is torch.lstm for node in module.graph.nodes):
+        torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(was_enabled)
+
+
 def _keep_copies(forward: fx.GraphModule, result_count: int, weights: Container[int]) -> None:
-    """Eager keeps fewer inputs, so the caller may write to one before `backward()`, as in `h += block(h)`."""
+    """Eager keeps other tensors, so the caller may write an input or a result first, as in `h += block(h)`."""
     graph, output = forward.graph, forward.graph.output_node()
     results, kept = output.args[0][:result_count], output.args[0][result_count:]
+    inputs = graph.find_nodes(op="placeholder")
+    unwritten = {_storage(node) for position, node in enumerate(inputs) if position in weights}
+    exposed = {_storage(node) for node in (*inputs, *results)} - unwritten - {None}
     copies = {}
-    for position, node in enumerate(graph.find_nodes(op="placeholder")):
-        if position not in weights and node in kept and isinstance(node.meta.get("val"), torch.Tensor):
+    for node in kept:
+        if _storage(node) in exposed:
             with graph.inserting_before(output):
                 copies[node] = graph.call_function(torch.ops.aten.clone.default, (node,))
             copies[node].meta["val"] = node.meta["val"].detach().clone()
     output.args = ((*results, *(copies.get(node, node) for node in kept)),)
     forward.recompile()
+
+
+def _storage(node: Any) -> int | None:
+    example = node.meta.get("val") if isinstance(node, fx.Node) else None
+    is_dense = isinstance(example, torch.Tensor) and example.layout == torch.strided
+    return example.untyped_storage()._cdata if is_dense else None  # type: ignore[union-attr]
 
 
 def _reads_storage(node: fx.Node) -> bool:
@@ -44,8 +72,10 @@ def _reads_storage(node: fx.Node) -> bool:
     )
 
 
-def _writes_inputs(joint: fx.GraphModule) -> bool:
-    return any(isinstance(each, InputMutationAOTOutput) for each in joint.graph.output_node().meta["desc"])
+def _written_inputs(joint: fx.GraphModule) -> set[int]:
+    outputs = joint.graph.output_node().meta["desc"]
+    written = [each.mutated_input for each in outputs if isinstance(each, InputMutationAOTOutput)]
+    return {i for i, node in enumerate(joint.graph.find_nodes(op="placeholder")) if node.meta.get("desc") in written}
 
 
 def _is_random(node: fx.Node) -> bool:
