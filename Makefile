@@ -7,7 +7,7 @@ VENV ?= .venv
 PYTHON := $(abspath $(VENV))/bin/python
 INSTALL := VENV="$(abspath $(VENV))" MLIR_DIR="$(MLIR_DIR)" utils/install.sh
 PRESET = $$(command -v clang++-22 >/dev/null && echo default || echo portable)
-CXX_FILES = $(shell find benchmarks examples include lib python test tools -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find benchmarks examples include lib plugins python test tools -name '*.cpp' -o -name '*.h')
 LINTERS := lint-clang-format lint-clang-tidy lint-ruff lint-mypy
 
 .PHONY: build demo test test-full wheel bench cuda-bundle docs format lint $(LINTERS) test-tools

@@ -6,7 +6,7 @@ set(LUMINAL_TOOLS luminal-lsp-server luminal-opt luminal-runner luminal-worker)
 luminal_layers(layers)
 
 # Luminal::Dialect for LuminalDialect, and so on.
-foreach(target IN LISTS layers ITEMS LuminalCRuntime LuminalMLIR LuminalPlugin)
+foreach(target IN LISTS layers ITEMS LuminalAutodiff LuminalCRuntime LuminalMLIR LuminalPlugin)
   string(REGEX REPLACE "^Luminal" "" name ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
 endforeach()
@@ -14,10 +14,12 @@ foreach(layer IN LISTS layers)
   target_compile_features(${layer} INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 endforeach()
 # MLIR's shared libraries need not be where the system looks.
-set_target_properties(${LUMINAL_TOOLS} LuminalPlugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(${LUMINAL_TOOLS} LuminalAutodiff LuminalPlugin
+                      PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # Always bin and lib: the plugin finds its worker in ../bin.
-install(TARGETS ${layers} LuminalMLIR ${LUMINAL_TOOLS} LuminalPlugin EXPORT LuminalCompiler
+install(TARGETS ${layers} LuminalMLIR ${LUMINAL_TOOLS} LuminalAutodiff LuminalPlugin
+        EXPORT LuminalCompiler
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib
         INCLUDES DESTINATION include)
 install(TARGETS LuminalCRuntime EXPORT LuminalCRuntime

@@ -34,7 +34,7 @@ if(missing)
 endif()
 
 set(package ${PROJECT_BINARY_DIR}/wheel/luminal)
-set(clients ${LUMINAL_TOOLS} LuminalPython)
+set(clients ${LUMINAL_TOOLS} LuminalAutodiff LuminalPython)
 
 # The library exports what its clients name and no more. So the linker can drop
 # the rest, and another LLVM in the process meets none of this one.
@@ -81,6 +81,10 @@ foreach(client IN LISTS clients)
     get_target_property(suffix ${client} SUFFIX)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX ${suffix}
       LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+  elseif(client STREQUAL LuminalAutodiff)
+    add_library(${target} MODULE EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${client}>)
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${client} PREFIX ""
+      LIBRARY_OUTPUT_DIRECTORY ${package}/lib INSTALL_RPATH $ORIGIN)
   else()
     add_executable(${target} EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${client}>)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${client}

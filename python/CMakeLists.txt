@@ -21,7 +21,7 @@ set_source_files_properties(native/Module.cpp PROPERTIES
   COMPILE_DEFINITIONS "LUMINAL_VERSION=\"${PROJECT_VERSION}\"")
 # It lies in lib/, from where it finds the tools in bin/.
 set_target_properties(LuminalPython PROPERTIES OUTPUT_NAME _native)
-add_dependencies(LuminalPython LuminalGenerated luminal-opt luminal-worker)
+add_dependencies(LuminalPython LuminalAutodiff LuminalGenerated luminal-opt luminal-worker)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/luminal)
 file(REMOVE_RECURSE ${package})

@@ -39,6 +39,7 @@ config.environment.update(with_vulkan.environment(Path(python).absolute().parent
 
 config.substitutions += [
     ("%plugin", str(build / "lib" / f"LuminalPlugin{config.module_suffix}")),
+    ("%autodiff", str(build / "lib" / f"LuminalAutodiff{config.module_suffix}")),
     ("%python", python),
     ("%llvm_lib_dir", config.llvm_library_dir),
     ("%source_dir", str(source)),

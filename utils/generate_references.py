@@ -38,7 +38,8 @@ def rule_table() -> str:
 
 def pages() -> dict[str, str]:
     ops, base = DECLARATIONS / "Dialect/Ops.td", DECLARATIONS / "Dialect/Base.td"
-    passes = [tablegen(source, "-gen-pass-doc") for source in sorted(DECLARATIONS.glob("*/Passes.td"))]
+    sources = [*sorted(DECLARATIONS.glob("*/Passes.td")), *sorted(ROOT.glob("plugins/*/Passes.td"))]
+    passes = [tablegen(source, "-gen-pass-doc") for source in sources]
     return {
         "ops.md": page("Operations", "## The `luminal` dialect", tablegen(ops, "-gen-op-doc")),
         "types.md": page(

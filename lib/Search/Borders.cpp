@@ -140,7 +140,7 @@ static FailureOr<int64_t> compareSizes(ModuleOp module, const Partition &usual,
 }
 
 static FailureOr<int64_t> chooseSize(ModuleOp module, SearchSession &session) {
-  if (!session.options.usesPrior ||
+  if (!session.options.usesPrior || session.options.memoryLimit ||
       (session.options.cacheDir.empty() && !session.measures()))
     return kUsualRegionSize;
   FailureOr<Partition> usual =

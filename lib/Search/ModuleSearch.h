@@ -109,6 +109,12 @@ private:
 /// there is none and the session measures, other sizes are tried first.
 LogicalResult partitionBySearch(ModuleOp module, SearchSession &session);
 
+/// If a function asks for it or there is a memory limit, has `module` compute
+/// some values again. The cost model compares the picks of a few efforts.
+LogicalResult chooseWhatIsKept(ModuleOp module, SearchSession &session);
+/// Runs a `ModuleSearch` whose result fits the memory limit, or fails.
+LogicalResult searchWithinLimit(ModuleOp module, SearchSession &session);
+
 } // namespace mlir::luminal
 
 #endif

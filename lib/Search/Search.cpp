@@ -445,8 +445,11 @@ mlir::luminal::scheduleModule(ModuleOp module, const SearchOptions &options) {
       return fail(timings.takeError());
     session.replayed = std::move(*timings);
   }
-  if ((options.partitions && failed(partitionBySearch(module, session))) ||
-      failed(ModuleSearch(module, session).run()))
+  if (options.partitions && (failed(chooseWhatIsKept(module, session)) ||
+                             failed(partitionBySearch(module, session))))
+    return failure();
+  if (failed(options.memoryLimit ? searchWithinLimit(module, session)
+                                 : ModuleSearch(module, session).run()))
     return failure();
   if (!options.recordTimings.empty())
     if (llvm::Error error = session.recorded.write(options.recordTimings))

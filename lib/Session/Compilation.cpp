@@ -1,8 +1,6 @@
 #include "Luminal/Session/Compilation.h"
 
 #include "HtmlReport.h"
-#include "Luminal/Conversion/LuminalToGpu.h"
-#include "Luminal/Conversion/LuminalToVector.h"
 #include "Luminal/Dialect/TargetKind.h"
 #include "Luminal/Runtime/Cuda.h"
 #include "Luminal/Runtime/OS.h"
@@ -12,6 +10,7 @@
 #include "Luminal/Session/Errors.h"
 #include "Luminal/Session/Files.h"
 #include "Luminal/Session/GpuFiles.h"
+#include "Luminal/Target/ArenaBytes.h"
 #include "Luminal/Target/MetalCode.h"
 #include "Luminal/Target/Placement.h"
 #include "Luminal/Transforms/BufferPlan.h"
@@ -86,7 +85,8 @@ FailureOr<SearchOptions> configureSearch(const Options &options, bool runs) {
                        .cacheDir = options.cacheDir,
                        .cacheOnly = options.cacheOnly,
                        .strategy = *strategy,
-                       .usesPrior = !options.noPrior};
+                       .usesPrior = !options.noPrior,
+ .memoryLimit = options.memoryLimit};
 }
 
 static std::vector<KernelOp> kernelsOf(ArrayRef<PlannedLaunch> launches) {
@@ -94,35 +94,6 @@ static std::vector<KernelOp> kernelsOf(ArrayRef<PlannedLaunch> launches) {
   for (const PlannedLaunch &launch : launches)
     kernels.push_back(launch.kernel);
   return kernels;
-}
-
-/// The memory that a CPU's threads need for themselves. Fails if a kernel does
-/// not suit the target.
-static FailureOr<int64_t> countScratchBytes(ArrayRef<KernelOp> kernels,
-                                            const Target &target) {
-  int64_t bytes = 0;
-  if (kindOf(target) == TargetKind::Plugin)
-    return bytes;
-  if (target.gpu && !kernels.empty())
-    loadGpuKernelDialects(*KernelOp(kernels.front()).getContext());
-
-  for (KernelOp kernel : SetVector<KernelOp>(llvm::from_range, kernels)) {
-    OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
-    if (target.gpu) {
-      if (failed(appendGpuKernel(*module, kernel, "kernel", target)))
-        return failure();
-      continue;
-    }
-    FailureOr<CpuKernel> lowered =
-        appendCpuKernel(*module, kernel, "kernel", target);
-    if (failed(lowered))
-      return failure();
-    int64_t users = lowered->tasks > lowered->grain ? target.cores : 1;
-    int64_t each =
-        llvm::alignToPowerOf2(lowered->scratchBytes, runtime::kAlignment);
-    bytes = std::max(bytes, users * each);
-  }
-  return bytes;
 }
 
 LogicalResult Compilation::openDevice() {
@@ -182,11 +153,11 @@ LogicalResult Compilation::describePlan() {
   if (failed(plan))
     return failure();
   std::vector<KernelOp> launched = kernelsOf(plan->launches);
-  FailureOr<int64_t> scratchBytes = countScratchBytes(launched, search.target);
-  if (failed(scratchBytes))
+  FailureOr<int64_t> bytes = countArenaBytes(source.getFunction(), search.target);
+  if (failed(bytes))
     return failure();
   report.kernels = std::ssize(launched);
-  report.arenaBytes = plan->arenaBytes + *scratchBytes;
+  report.arenaBytes = *bytes;
   if (options.describesKernels())
     explanation =
         Explanation(kernelsOf(plan->loadLaunches), launched, {}, search.target);

@@ -51,6 +51,8 @@ const Option kOptions[] = {
      "of the search: tree (default), beam or random"},
     {"--no-prior", "", &Options::noPrior,
      "let measurement alone choose the kernels"},
+    {"--memory-limit", "BYTES", &Options::memoryLimit,
+     "for intermediates; what does not fit is computed again"},
     {"--seed", "N", &Options::seed, "of the search and of random inputs"},
     {"--threads", "N", &Options::threads,
      "default: the CPUs that the process may use"},

@@ -24,6 +24,8 @@ std::string Report::toJson() const {
     });
     if (search.regionSize)
       out.attribute("region_size", *search.regionSize);
+    if (search.recomputeEffort)
+      out.attribute("recompute_effort", *search.recomputeEffort);
     out.attributeArray("samples", [&] {
       for (const RegionStatistics &region : search.distinctRegions)
         for (const Sample &sample : region.samples)

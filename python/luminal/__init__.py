@@ -4,7 +4,7 @@ import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, overload
 
@@ -26,10 +26,12 @@ __all__ = [
     "compile",
     "compile_text",
     "export",
+    "grad",
     "jit",
     "list_devices",
     "list_rules",
     "load",
+    "value_and_grad",
 ]
 
 
@@ -73,6 +75,22 @@ def jit(
     return _frontend("jax_jit", "jax").Function(function, static_argnums, static_argnames, options)
 
 
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, **options: Any
+) -> "Function":
+    """Stands in for `jax.jit(jax.grad(function))`, also within `jit` or another `grad`. The options are `jit`'s."""
+    compiled: Function = _frontend("jax_grad", "jax").gradient_function(function, argnums, has_aux, False, **options)
+    return compiled
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, **options: Any
+) -> "Function":
+    """As `grad`, but gives a pair of what the function returns and the gradients."""
+    compiled: Function = _frontend("jax_grad", "jax").gradient_function(function, argnums, has_aux, True, **options)
+    return compiled
+
+
 def _is_onnx(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source).lower().endswith(".onnx")
@@ -89,6 +107,6 @@ def _frontend(module: str, package: str) -> ModuleType:
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("llm", "onnx", "torch"):
+    if name in ("llm", "onnx", "torch", "training"):
         return importlib.import_module(f"luminal.{name}")
     raise AttributeError(f"module 'luminal' has no attribute {name!r}")

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import MethodType
@@ -19,6 +20,16 @@ from luminal.jax_lowering import lower
 from luminal.program import Program, compile_text
 
 _is_tracing = ContextVar("is_tracing", default=False)
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """Meanwhile, a `Function` that is called is inlined."""
+    token = _is_tracing.set(True)
+    try:
+        yield
+    finally:
+        _is_tracing.reset(token)
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,7 @@ class Function:
             {name: value for name, value in kwargs.items() if name not in static},
         )
         leaves, structure = jax.tree.flatten(dynamic)
-        types = tuple(map(_type_of, leaves))
+        types = tuple(map(type_of, leaves))
         # 1, 1.0 and True are equal, and give different programs.
         key = (structure, types, tuple((place, type(v), v) for place, v in static.items()), trace_context())
         try:
@@ -79,7 +90,7 @@ class Function:
             with self._lock:
                 compiled = self._compiled.get(key) or self._compile(dynamic, static, types)
                 self._compiled[key] = compiled
-        results = compiled.program.call_dlpack(*map(_to_tensor, leaves, types))
+        results = compiled.program.call_dlpack(*map(to_tensor, leaves, types))
         return compiled.structure.unflatten(map(_to_jax, results, compiled.types))
 
     def _compile(self, dynamic: Any, static: dict[int | str, Any], types: Sequence[Any]) -> _Compiled:
@@ -93,11 +104,8 @@ class Function:
 
         inputs = [jax.ShapeDtypeStruct(type_.shape, type_.dtype, weak_type=type_.weak_type) for type_ in types]
         names = [("args", "kwargs")[path[0].idx] + jax.tree_util.keystr(path[1:]) for path, _ in leaves]
-        token = _is_tracing.set(True)
-        try:
+        with tracing():
             traced, results = jax.make_jaxpr(flat, return_shape=True)(*inputs)
-        finally:
-            _is_tracing.reset(token)
         program = compile_text(*lower(traced, inputs, names), **self._options)
         return _Compiled(program, jax.tree.structure(results), traced.out_avals)
 
@@ -125,7 +133,7 @@ def _static_arguments(
     return by_number, by_name
 
 
-def _type_of(leaf: Any) -> Any:
+def type_of(leaf: Any) -> Any:
     if isinstance(leaf, jax.core.Tracer):
         raise Error(
             "a JAX transformation is tracing an argument: apply luminal.jit last, as in luminal.jit(jax.grad(f))"
@@ -136,12 +144,12 @@ def _type_of(leaf: Any) -> Any:
         raise Error(f"an argument holds a {type(leaf).__name__}, which is no array: make it static") from error
 
 
-def _is_key(type_: Any) -> bool:
+def is_key(type_: Any) -> bool:
     return not isinstance(type_.dtype, np.dtype)
 
 
-def _to_tensor(leaf: Any, type_: Any) -> Any:
-    if _is_key(type_):
+def to_tensor(leaf: Any, type_: Any) -> Any:
+    if is_key(type_):
         return jax.random.key_data(leaf)
     if isinstance(leaf, jax.Array) and leaf.dtype == type_.dtype and len(leaf.devices()) == 1:
         return leaf
@@ -152,7 +160,7 @@ def _to_jax(result: Array, type_: Any) -> Any:
     if type_.dtype == jax.dtypes.float0:
         return np.zeros(type_.shape, type_.dtype)
     array = jnp.from_dlpack(result)
-    if _is_key(type_):
+    if is_key(type_):
         return jax.random.wrap_key_data(array, dtype=type_.dtype)
     if type_.weak_type:
         return jax.lax.convert_element_type_p.bind(array, new_dtype=type_.dtype, weak_type=True, sharding=None)

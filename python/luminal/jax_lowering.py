@@ -1,14 +1,16 @@
 """From a traced JAX function to linalg."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.interpreters.mlir import LoweringParameters
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
 from luminal._native import Error
+from luminal.jax_calls import declare_callees, with_definitions
 
 # A larger constant is handed over as a parameter, not as text.
 MAX_INLINE_ELEMENTS = 4096
@@ -32,18 +34,24 @@ def lower(traced: Any, inputs: Sequence[jax.ShapeDtypeStruct], names: Sequence[s
         return jax.core.eval_jaxpr(traced.jaxpr, [bound.get(i, c) for i, c in enumerate(constants)], *arguments)
 
     specs = [jax.ShapeDtypeStruct(weight.shape, weight.dtype) for weight in weights]
-    lowered = jax.jit(main, keep_unused=True).trace(list(inputs), specs).lower(lowering_platforms=("cpu",))
     parameters = {f"constant {position}": weight for position, weight in zip(large, weights, strict=True)}
     labels = [("luminal.name", name) for name in names] + [("luminal.parameter", name) for name in parameters]
-    return _to_linalg(lowered.compiler_ir(), labels), parameters
+    return to_linalg(main, (list(inputs), specs), labels), parameters
 
 
 def _is_large(constant: Any) -> bool:
     return bool(constant.size > MAX_INLINE_ELEMENTS and not jnp.issubdtype(constant.dtype, jax.dtypes.extended))
 
 
-def _to_linalg(module: ir.Module, labels: Sequence[tuple[str, str]]) -> str:
+def to_linalg(
+    function: Callable[..., Any], specs: Sequence[Any], labels: Sequence[tuple[str, str]] = (), rules: Any = None
+) -> str:
+    """`labels` has an attribute for each argument, and `rules` has pairs of a primitive and its lowering."""
+    traced = jax.jit(function, keep_unused=True).trace(*specs)
+    parameters = LoweringParameters(override_lowering_rules=rules)
+    module = traced.lower(lowering_platforms=("cpu",), _private_parameters=parameters).compiler_ir()
     with module.context:
+        definitions = declare_callees(module)
         try:
             _run(module, "inline,func.func(chlo-legalize-to-stablehlo)")
             module.operation.walk(_drop_sharding)
@@ -53,10 +61,13 @@ def _to_linalg(module: ir.Module, labels: Sequence[tuple[str, str]]) -> str:
             raise Error(f"JAX cannot write this function as linalg: {error}") from error
         main = ir.SymbolTable(module.operation)["main"]
         attributes = [ir.DictAttr.get({key: ir.StringAttr.get(name)}) for key, name in labels]
+        attributes += [ir.DictAttr.get()] * (len(main.type.inputs) - len(labels))
         main.attributes["arg_attrs"] = ir.ArrayAttr.get(attributes)
         if "res_attrs" in main.attributes:
             del main.attributes["res_attrs"]
-        return str(module.operation.get_asm(enable_debug_info=True))
+        if definitions:
+            main.attributes["luminal.recomputes"] = ir.UnitAttr.get()
+        return with_definitions(str(module.operation.get_asm(enable_debug_info=True)), definitions)
 
 
 def _run(module: ir.Module, passes: str) -> None:

@@ -29,6 +29,7 @@ _NEED_SOURCE = frozenset(
         "explain",
         "function",
         "html_report",
+        "memory_limit",
         "parameters",
         "report",
         "target",

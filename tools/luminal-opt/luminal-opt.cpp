@@ -6,6 +6,22 @@
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Tools/Plugins/PassPlugin.h"
+
+/// A pass is a flag only if it is registered before the flags are read. The
+/// driver reports a library that cannot be loaded.
+static void registerPluginPasses(llvm::ArrayRef<char *> words) {
+  for (auto [i, text] : llvm::enumerate(words)) {
+    auto [flag, path] = llvm::StringRef(text).split('=');
+    if (flag.ltrim('-') != "load-pass-plugin")
+      continue;
+    if (path.empty() && i + 1 < words.size())
+      path = words[i + 1];
+    if (auto plugin =
+            llvm::expectedToOptional(mlir::PassPlugin::load(path.str())))
+      plugin->registerPassRegistryCallbacks();
+  }
+}
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
@@ -14,6 +30,7 @@ int main(int argc, char **argv) {
   mlir::registerAllPasses();
   mlir::luminal::registerDialects(registry);
   mlir::luminal::registerPasses();
+  registerPluginPasses({argv, argv + argc});
 
   llvm::cl::list<std::string> plugins(
       "load-plugin", llvm::cl::desc("Add the rules or the device of a library"),

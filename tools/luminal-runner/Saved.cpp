@@ -20,6 +20,7 @@ static LogicalResult checkOptions(const Options &o) {
       {!o.parameters.empty(), "--parameters"},
       {!o.bounds.empty(), "--bound"},
       {!o.target.empty(), "--target"},
+      {o.memoryLimit != 0, "--memory-limit"},
       {o.tf32, "--tf32"},
       {!o.disabledRules.empty(), "--disable-rule"},
       {o.checkCandidates != 0, "--check-candidates"},

@@ -53,6 +53,8 @@ struct SearchOptions {
   /// Another thread may set it. The search then soon fails, and the cache keeps
   /// what was measured before.
   const std::atomic<bool> *interrupt = nullptr;
+  /// If not 0, the most bytes for intermediates.
+  int64_t memoryLimit = 0;
 
   bool isInterrupted() const { return interrupt && *interrupt; }
 };
@@ -100,6 +102,8 @@ struct SearchStatistics {
   std::set<std::string> rulesUsed;
   /// What the module was partitioned with, if this call did that.
   std::optional<int64_t> regionSize;
+  /// What `recompute` was given, if this call chose that.
+  std::optional<int64_t> recomputeEffort;
 };
 
 /// Schedules each partitioned or saturated region of `module`, and leaves a

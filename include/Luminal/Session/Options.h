@@ -25,7 +25,7 @@ struct Options {
   std::string strategy = "tree";
   bool noPrior = false, tf32 = false;
   uint64_t seed = 0;
-  int64_t threads = 0, checkCandidates = 0;
+  int64_t threads = 0, checkCandidates = 0, memoryLimit = 0;
   /// No cache if empty.
   std::string cacheDir;
   bool noCache = false, cacheOnly = false;

@@ -19,6 +19,12 @@ constexpr StringLiteral kUpdatesAttr = "luminal.updates";
 /// On a function's result: for each dimension, the position of the argument
 /// whose size says how much of it is needed, or -1.
 constexpr StringLiteral kLiveAttr = "luminal.live";
+/// On a function: the search may compute a value again in place of keeping it.
+constexpr StringLiteral kRecomputesAttr = "luminal.recomputes";
+
+/// Copies the ops of a value before a distant use, if that frees memory and
+/// takes at most `effort` operations for each element. Says whether it did.
+FailureOr<bool> recompute(ModuleOp module, int64_t effort);
 
 /// The limits on a region's ops and reductions are given in percent of the
 /// usual.

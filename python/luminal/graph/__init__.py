@@ -3,7 +3,7 @@
 An extent is an `int`, or a `Size` that each run chooses up to a bound.
 """
 
-from luminal.graph.core import Graph
+from luminal.graph.core import Definition, Graph
 from luminal.graph.dynamic import unmerged
 from luminal.graph.elements import Element, Scalar
 from luminal.graph.index import Index, Subscript, flatten_index, tiled, unflatten_index
@@ -116,6 +116,7 @@ __all__ = [
     "Axes",
     "Border",
     "Combine",
+    "Definition",
     "Element",
     "Graph",
     "Index",

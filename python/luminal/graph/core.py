@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,13 @@ def quote(text: str) -> str:
     return f'"{"".join(escaped)}"'
 
 
+class Definition(NamedTuple):
+    """The text of a private function, and of those that it calls."""
+
+    name: str
+    text: str
+
+
 class Graph:
     """Collects ops. `text` is what `luminal.program.compile_text` takes, together with `parameters`.
 
@@ -37,7 +44,10 @@ class Graph:
     dynamic_reshape = staticmethod(dynamic.reshape)
     dynamic_view = staticmethod(dynamic.view)
 
-    def __init__(self) -> None:
+    def __init__(self, recomputes: bool = False) -> None:
+        """If it `recomputes`, the search may compute a value again in place of keeping it for a distant use."""
+        self._attributes = "luminal.recomputes, luminal.simplify" if recomputes else "luminal.simplify"
+        self._definitions: dict[str, str] = {}
         self.parameters: dict[str, Any] = {}
         self.inputs: list[Value] = []
         self.sizes: dict[Size, Value] = {}
@@ -140,6 +150,13 @@ class Graph:
         self._lines.append(f"{names} = {op([value.type for value in values])}{self._location}")
         return values
 
+    def call(
+        self, function: Definition, arguments: Sequence[Value], types: Sequence[tuple[Sequence[int], Element]]
+    ) -> list[Value]:
+        self._definitions[function.name] = function.text
+        names, given = ", ".join(x.name for x in arguments), ", ".join(x.type for x in arguments)
+        return self.emit_all(types, lambda to: f"func.call @{function.name}({names}) : ({given}) -> ({', '.join(to)})")
+
     def region(self, elements: Sequence[Element], body: Callable[..., Value], terminator: str) -> str:
         """The text of an elementwise function of scalars."""
         outer, self._lines = self._lines, []
@@ -159,7 +176,8 @@ class Graph:
         arguments = [self._input_text(value) for value in (*self.inputs, *self.sizes.values())] + self._weights
         header = f"func.func @main({', '.join(arguments)}) -> ({declared})"
         end = f"return {', '.join(result.name for result in results)} : {types}" if results else "return"
-        return "\n  ".join([f"{header} attributes {{luminal.simplify}} {{", *self._lines, end]) + "\n}\n"
+        main = "\n  ".join([f"{header} attributes {{{self._attributes}}} {{", *self._lines, end]) + "\n}\n"
+        return "\n".join([main, *self._definitions.values()])
 
     def _result_text(self, result: Value, updated: Value | None) -> str:
         attributes = []
