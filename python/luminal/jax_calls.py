@@ -26,7 +26,10 @@ def call(definition: Definition, arguments: Sequence[Any], types: Sequence[Any])
 
 def _emit_call(context: Any, *arguments: ir.Value, definition: Definition, **_: Any) -> Any:
     results = [mlir.aval_to_ir_type(context.module_context, each) for each in context.avals_out]
-    attributes = {"call_target_name": ir.StringAttr.get(definition.name), _DEFINITION: ir.StringAttr.get(definition.text)}
+    attributes = {
+        "call_target_name": ir.StringAttr.get(definition.name),
+        _DEFINITION: ir.StringAttr.get(definition.text),
+    }
     return ir.Operation.create("stablehlo.custom_call", results, list(arguments), attributes).results
 
 

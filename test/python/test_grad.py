@@ -21,8 +21,8 @@ def rand(*shape):
 
 def assert_close(got, want, tolerance=2e-5):
     assert jax.tree.structure(got) == jax.tree.structure(want)
-    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
-        ours, theirs = widened(np.asarray(ours)), widened(np.asarray(theirs))
+    for pair in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
+        ours, theirs = (widened(np.asarray(each)) for each in pair)
         assert ours.shape == theirs.shape
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max(initial=0))
 

@@ -44,7 +44,9 @@ def test_batch_norm_and_dropout(device, layout):
     torch.manual_seed(0)
     batches = [(torch.randn(4, 2, 9, 9),) for _ in range(5)]
     model = cnn().to(memory_format=layout)
-    assert_follows_eager(model, batches, SGD(0.05, 0.9, 0.01), lambda p: torch.optim.SGD(p, 0.05, 0.9, 0, 0.01), device=device)
+    assert_follows_eager(
+        model, batches, SGD(0.05, 0.9, 0.01), lambda p: torch.optim.SGD(p, 0.05, 0.9, 0, 0.01), device=device
+    )
 
 
 def test_frozen_and_unused_parameters_stay():
@@ -52,7 +54,9 @@ def test_frozen_and_unused_parameters_stay():
     model = mlp(dropout=0.5)
     model[0].requires_grad_(False)
     model.register_parameter("unused", torch.nn.Parameter(torch.ones(3)))
-    assert_follows_eager(model, [(torch.randn(4, 8),) for _ in range(3)], AdamW(0.1), lambda p: torch.optim.AdamW(p, 0.1))
+    assert_follows_eager(
+        model, [(torch.randn(4, 8),) for _ in range(3)], AdamW(0.1), lambda p: torch.optim.AdamW(p, 0.1)
+    )
 
 
 def test_a_compiled_model_sees_the_updates():

@@ -59,7 +59,7 @@ def test_steps_with_a_changing_rate(optimizer, device):
     want_losses, want = by_hand(optimizer, rates)
     before = jax.tree.map(np.copy, START)
     trainer, losses = Trainer(loss, START, optimizer, device=device, budget=0), []
-    for batch, optimizer.lr in zip(BATCHES, rates, strict=True):  # noqa: B020
+    for batch, optimizer.lr in zip(BATCHES, rates, strict=True):
         losses.append(trainer.step(*batch))
     np.testing.assert_allclose(losses, want_losses, rtol=1e-5)
     for name, value in trainer.parameters.items():

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from luminal import Error
+from luminal import Error, Resident
 from luminal.llm import architectures
 from luminal.llm.checkpoint import Checkpoint
 from luminal.llm.network import Network
 from luminal.llm.store import Store
 from luminal.llm.weights import Weights
-from luminal.program import Device, Program, Resident, compile_text
+from luminal.program import Device, Program, compile_text
 
 # The most tokens of each program, and its share of the budget.
 VARIANTS = {1: 0.4, 32: 0.2, 512: 0.4}

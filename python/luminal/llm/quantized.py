@@ -19,7 +19,7 @@ EACH = 0x01010101
 class Field(NamedTuple):
     offset: int  # in bytes
     element: Element
-    count: int
+    length: int  # in elements
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from luminal import Resident
 from luminal.graph import Element, Shape
 from luminal.llm.checkpoint import Format, Tensor
 from luminal.llm.quantized import LAYOUTS, Field
-from luminal.program import Device, Resident
+from luminal.program import Device
 
 # Rows that lie side by side, so that a vector or a subgroup reads one element of each at once.
 GROUP = 32
@@ -54,7 +55,9 @@ class Weights:
             group = GROUP if len(tensor.shape) > 1 else 1
             outer = (-(-tensor.rows // group), tensor.shape[-1] // tensor.format.block)
             fields = _fields_of(tensor)
-            arrays = {key: self._allocate((*outer, field.count, group), field.element) for key, field in fields.items()}
+            arrays = {
+                key: self._allocate((*outer, field.length, group), field.element) for key, field in fields.items()
+            }
             loading = self._reader.submit(self._fill, tensor, arrays)
             self._planes[name] = {key: Plane(arrays[key].shape, fields[key].element, loading, key) for key in fields}
         return self._planes[name]
@@ -88,7 +91,7 @@ class Weights:
             for key, field in _fields_of(tensor).items():
                 bits = np.dtype(f"u{field.element.bits // 8}")
                 strides = (group * tensor.row_bytes, tensor.format.bytes, bits.itemsize, tensor.row_bytes)
-                source = np.ndarray((count, blocks, field.count, group), bits, rows, field.offset, strides)
+                source = np.ndarray((count, blocks, field.length, group), bits, rows, field.offset, strides)
                 arrays[key].view(bits)[first : first + count] = source
         return {key: self._device.keep(array) for key, array in arrays.items()}
 
@@ -100,7 +103,5 @@ def _aligned(memory: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 def _dtype(element: Element) -> np.dtype[Any]:
     if element is Element.BF16:
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import ml_dtypes  # noqa: F401  Teaches NumPy the name bfloat16.
     return np.dtype(element.numpy_name)

@@ -56,7 +56,8 @@ class TorchModel:
         if any(wanted and not spec.is_trained for wanted, spec in zip(modes[1], self.specs, strict=True)):
             raise Error("a parameter that was frozen when the trainer was made now requires a gradient")
         casts = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
-        return (structure, kinds, modes, casts), [x.detach().contiguous() for x in leaves if isinstance(x, torch.Tensor)]
+        key: tuple[object, ...] = (structure, kinds, modes, casts)
+        return key, [x.detach().contiguous() for x in leaves if isinstance(x, torch.Tensor)]
 
     def trace(self, graph: Graph, tensors: Sequence[Value], batch: Sequence[Any]) -> Pass:
         joint = _Joint(self._loss, self._module, self._tensors, batch, self._has_aux)

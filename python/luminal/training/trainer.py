@@ -1,6 +1,5 @@
 """Keeps the parameters and the optimiser's state on a device, and runs steps on them."""
 
-import importlib
 import importlib.util
 import sys
 import threading
@@ -68,7 +67,7 @@ class Trainer:
     def parameters(self) -> Any:
         """A pytree of new NumPy arrays, or the module itself, brought up to date."""
         with self._lock:
-            return self._model.export(self._copies and [copy.numpy() for copy in self._copies])
+            return self._model.export([copy.numpy() for copy in self._copies] if self._copies else None)
 
     @property
     def programs(self) -> list[Program]:
@@ -158,9 +157,11 @@ def _slot_spec(spec: Spec) -> Spec:
 def _model_of(loss: Callable[..., Any], parameters: Any, has_aux: bool) -> Model:
     torch = sys.modules.get("torch")
     if torch and isinstance(parameters, torch.nn.Module):
-        model: Model = importlib.import_module("luminal.training.torch_model").TorchModel(loss, parameters, has_aux)
-        return model
+        from luminal.training.torch_model import TorchModel
+
+        return TorchModel(loss, parameters, has_aux)
     if importlib.util.find_spec("jax") is None:
         raise Error("parameters that are no torch.nn.Module need the package jax, which is not installed")
-    model = importlib.import_module("luminal.training.jax_model").JaxModel(loss, parameters, has_aux)
-    return model
+    from luminal.training.jax_model import JaxModel
+
+    return JaxModel(loss, parameters, has_aux)
