@@ -90,6 +90,15 @@ void arithmetic(Decoder &d) {
     return add(d, type, to, a, d.source(2, type), Op == Operation::Sub);
   if constexpr (Op == Operation::Neg)
     return add(d, type, to, 0, a, true);
+  if ((Op == Operation::Min || Op == Operation::Max) && d.take("relu")) {
+    d.require(type == Type{Type::Signed, 32});
+    auto rectified = [](int32_t x, int32_t y) {
+      return std::max(Op == Operation::Min ? std::min(x, y) : std::max(x, y),
+                      0);
+    };
+    d.arithmetic(to, rectified, a, d.source(2, type));
+    return;
+  }
   withInteger(d, type, [&]<typename T>(T) {
     if constexpr (Op == Operation::Abs)
       d.arithmetic(to, [](T x) { return x > 0 ? x : T(-Wrapping<T>(x)); }, a);

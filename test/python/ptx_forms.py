@@ -89,6 +89,8 @@ def computed():
         forms[f"bfe.{t}"] = [t, t, "7", "40"], lambda a: a << 17 >> 24
     forms["mad.wide.s16"] = ["s32", "s16", "s16", "s32"], lambda a, b, c: a.astype(c.dtype) * b + c
     forms["mad.wide.u16"] = ["u32", "u16", "u16", "u32"], lambda a, b, c: a.astype(c.dtype) * b + c
+    forms["min.relu.s32"] = ["s32"] * 3, lambda a, b: np.minimum(a, b).clip(0)
+    forms["max.relu.s32"] = ["s32"] * 3, lambda a, b: np.maximum(a, b).clip(0)
     forms["sub.rn.f64"] = ["f64"] * 3, np.subtract
     forms["copysign.f64"] = ["f64"] * 3, lambda a, b: np.copysign(b, a)
     forms["popc.b64"] = ["u32", "b64"], lambda a: [x.bit_count() for x in a.tolist()]
