@@ -21,7 +21,9 @@ struct Response {
   bool moves() const { return std::abs(rate) > 1e-12; }
   bool shifts() const { return !moves() || !scales; }
   bool grows() const { return !moves() || scales; }
-  Response times(double factor) const { return {rate * factor, scales, source}; }
+  Response times(double factor) const {
+    return {rate * factor, scales, source};
+  }
   Response as(bool scaling) const { return {rate, scaling, source}; }
 };
 

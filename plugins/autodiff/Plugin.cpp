@@ -43,8 +43,9 @@ static FailureOr<SmallVector<Value>> select(func::FuncOp function,
   SmallVector<Value> chosen;
   for (int64_t position : positions) {
     if (position < 0 || position >= std::ssize(values))
-      return emitError(function.getLoc()) << "@" << function.getName()
-                                          << " has no " << kind << " " << position;
+      return emitError(function.getLoc())
+             << "@" << function.getName() << " has no " << kind << " "
+             << position;
     if (!holdsFloats(values[position]))
       return emitError(function.getLoc())
              << kind << " " << position << " of @" << function.getName()

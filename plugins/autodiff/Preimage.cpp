@@ -1,6 +1,7 @@
-// Each quotient and remainder becomes an unknown of its own, which leaves linear
-// equations. One is solved like a number for its digits, from the largest
-// coefficient down. Unknowns that are no such digits become free variables.
+// Each quotient and remainder becomes an unknown of its own, which leaves
+// linear equations. One is solved like a number for its digits, from the
+// largest coefficient down. Unknowns that are no such digits become free
+// variables.
 
 #include "Preimage.h"
 

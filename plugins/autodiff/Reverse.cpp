@@ -62,7 +62,19 @@ Sweep::Sweep(Block &block, ArrayRef<Value> inputs, ArrayRef<Value> results)
       skipped.insert(op);
 }
 
+static bool isProductOfViews(Value value) {
+  auto product = value.getDefiningOp<MulOp>();
+  return product && llvm::all_of(product->getOperands(), [](Value factor) {
+           return factor.getDefiningOp<ViewOp>();
+         });
+}
+
 void Sweep::add(Value value, const Adjoint &adjoint) {
+  // Several matrix products may share a view. Each is summed at once, so that
+  // none waits for the others at its full size.
+  if (auto view = value.getDefiningOp<ViewOp>();
+      view && isProductOfViews(adjoint.value.get()))
+    return add(view.getInput(), {transpose(view, adjoint.applied())});
   auto [entry, isNew] = adjoints.try_emplace(value, adjoint);
   if (isNew)
     return;
@@ -116,7 +128,8 @@ LogicalResult Sweep::run() {
     auto found = adjoints.find(op->getResult(0));
     if (found == adjoints.end() || skipped.contains(op))
       continue;
-    builder.setLoc(NameLoc::get(builder.getStringAttr("gradient"), op->getLoc()));
+    builder.setLoc(
+        NameLoc::get(builder.getStringAttr("gradient"), op->getLoc()));
     differentiate(op, Adjoint(found->second));
   }
   return success();
@@ -129,9 +142,10 @@ Value Sweep::gradientOf(Value input) {
       .get();
 }
 
-FailureOr<SmallVector<Value>>
-autodiff::appendGradients(Block &block, ArrayRef<Value> inputs,
-                          ArrayRef<Value> results, ArrayRef<Value> seeds) {
+FailureOr<SmallVector<Value>> autodiff::appendGradients(Block &block,
+                                                        ArrayRef<Value> inputs,
+                                                        ArrayRef<Value> results,
+                                                        ArrayRef<Value> seeds) {
   Sweep sweep(block, inputs, results);
   for (auto [i, result] : llvm::enumerate(results))
     sweep.seed(result, seeds.empty() ? nullptr : seeds[i]);

@@ -87,7 +87,8 @@ void autodiff::decodeStops(func::FuncOp function) {
       symbols.insert(stop);
     }
     call.replaceAllUsesWith(
-        func::CallOp::create(builder, call.getLoc(), stop, source).getResult(0));
+        func::CallOp::create(builder, call.getLoc(), stop, source)
+            .getResult(0));
   }
   for (Operation &op :
        llvm::make_early_inc_range(llvm::reverse(function.front())))

@@ -17,8 +17,8 @@ static SmallVector<Condition> conditionsOf(ViewOp view) {
 }
 
 static SmallVector<int64_t> dimsFrom(size_t first, size_t end) {
-  return llvm::to_vector(llvm::seq(static_cast<int64_t>(first),
-                                   static_cast<int64_t>(end)));
+  return llvm::to_vector(
+      llvm::seq(static_cast<int64_t>(first), static_cast<int64_t>(end)));
 }
 
 /// The whole tensor that `factor` is a view of, at `at` of that view. Null
@@ -113,7 +113,8 @@ static Tensor widened(Tensor index) {
 /// The dimension whose position `index` is, if it has this extent.
 static std::optional<unsigned> walkedDim(Value index, int64_t extent) {
   auto iota = index.getDefiningOp<IotaOp>();
-  auto dim = iota ? dyn_cast<AffineDimExpr>(iota.getMap().getResult(0)) : nullptr;
+  auto dim =
+      iota ? dyn_cast<AffineDimExpr>(iota.getMap().getResult(0)) : nullptr;
   if (!dim || iota.getType().getDimSize(dim.getPosition()) != extent ||
       !llvm::isIntN(elementType(index).getIntOrFloatBitWidth(), extent))
     return std::nullopt;

@@ -261,6 +261,11 @@ def test_a_maximum_that_cancels_out_gets_no_gradient():
     assert "equal" in gradient_text(lambda x: g.exp(x - g.reduce_max(x, 1, keep=True)), [3, 4])
 
 
+def test_products_that_share_a_factor_are_summed_apart():
+    text = gradient_text(lambda w, x: g.matmul(g.sin(g.matmul(x, w)), w), [5, 5], [3, 5])
+    assert re.findall(r"luminal.add .*: tensor<(.*)>", text) == ["5x5xf64"]
+
+
 def test_reshapes_and_slices_need_no_sum():
     text = gradient_text(lambda x: x.reshape([4, 15]).permute([1, 0]).reshape([10, 6]).slice(0, 1, 9, 2), [6, 10])
     assert text.count("sum_reduce") == 1

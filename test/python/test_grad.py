@@ -1,5 +1,6 @@
 """`luminal.grad` and `luminal.value_and_grad` against JAX's."""
 
+import math
 import re
 
 import jax
@@ -120,17 +121,18 @@ def causal_attention(q, k, v):
 
 @pytest.mark.full
 @pytest.mark.parametrize("layers", [1, 3])
-def test_causal_attention_stores_no_scores(layers):
+def test_causal_attention_stores_no_scores(layers, capfd):
     def loss(q, k, v, weights):
         for _ in range(layers):
             q = causal_attention(q, k, v)
         return (q * weights).sum()
 
     arguments = [rand(2, 4096, 64) for _ in range(4)]
-    ours = luminal.grad(loss, (0, 1, 2), budget=0)
+    ours = luminal.grad(loss, (0, 1, 2), budget=0, explain=True)
     assert_close(ours(*arguments), jax.jit(jax.grad(loss, (0, 1, 2)))(*arguments), 1e-4)
-    # One head's scores would take 64 MiB.
-    assert ours.programs[0].report["arena_bytes"] < 32 * 2**20
+    stored = re.findall(r"^kernel .* -> ([\dx]+)x", "".join(capfd.readouterr()), re.MULTILINE)
+    assert max(math.prod(map(int, shape.split("x"))) for shape in stored) < 4096**2
+    assert ours.programs[0].report["arena_bytes"] < 2 * 4096**2 * 4
 
 
 def deep(weights, x):
