@@ -1,3 +1,4 @@
+#include "ArenaLayout.h"
 #include "Luminal/Dialect/HostTensors.h"
 #include "Luminal/Dialect/Index.h"
 #include "Luminal/Transforms/BufferPlan.h"
@@ -6,7 +7,6 @@
 #include "Subscripts.h"
 
 #include <map>
-#include <set>
 
 namespace mlir::luminal {
 #define GEN_PASS_DEF_PLANBUFFERSPASS
@@ -18,57 +18,6 @@ using namespace mlir::luminal;
 using Kind = PlannedBuffer::Kind;
 
 namespace {
-
-/// Gives each request the smallest gap that holds it, or else the end.
-class ArenaAllocator {
-public:
-  int64_t allocate(int64_t bytes) {
-    auto gap = bySize.lower_bound({bytes, 0});
-    if (gap == bySize.end()) {
-      int64_t offset = used;
-      used += bytes;
-      peak = std::max(peak, used);
-      return offset;
-    }
-    auto [size, offset] = *gap;
-    removeGap(byOffset.find(offset));
-    if (size > bytes)
-      addGap(offset + bytes, size - bytes);
-    return offset;
-  }
-
-  void release(int64_t offset, int64_t bytes) {
-    int64_t end = offset + bytes;
-    if (auto after = byOffset.find(end); after != byOffset.end())
-      end += removeGap(after);
-    if (auto next = byOffset.lower_bound(offset); next != byOffset.begin())
-      if (auto before = std::prev(next);
-          before->first + before->second == offset)
-        offset -= removeGap(before);
-    if (end == used)
-      used = offset;
-    else
-      addGap(offset, end - offset);
-  }
-
-  int64_t size() const { return peak; }
-
-private:
-  void addGap(int64_t offset, int64_t bytes) {
-    byOffset.emplace(offset, bytes);
-    bySize.emplace(bytes, offset);
-  }
-  int64_t removeGap(std::map<int64_t, int64_t>::iterator gap) {
-    int64_t bytes = gap->second;
-    bySize.erase({bytes, gap->first});
-    byOffset.erase(gap);
-    return bytes;
-  }
-
-  std::map<int64_t, int64_t> byOffset;
-  std::set<std::pair<int64_t, int64_t>> bySize;
-  int64_t used = 0, peak = 0;
-};
 
 class Planner {
 public:
@@ -252,29 +201,28 @@ private:
     return success();
   }
 
-  /// Places the arena's buffers in one sweep over the launches.
   FailureOr<BufferPlan> finish(Operation *owner) {
-    std::vector<unsigned> usesLeft(result.buffers.size());
-    for (const PlannedLaunch &launch : result.launches)
-      for (unsigned operand : launch.operands)
-        ++usesLeft[operand];
-    auto extent = [](const PlannedBuffer &buffer) {
-      return llvm::alignToPowerOf2(std::max<int64_t>(buffer.bytes, 1),
-                                   runtime::kAlignment);
-    };
-    ArenaAllocator arena;
-    for (const PlannedLaunch &launch : result.launches) {
-      PlannedBuffer &written = result.buffers[launch.operands.back()];
-      if (written.kind == Kind::Arena)
-        written.place = arena.allocate(extent(written));
-      if (arena.size() >= int64_t{1} << 62)
-        return owner->emitError("the arena is beyond the limit of 2^62 bytes");
-      for (unsigned operand : launch.operands)
-        if (const PlannedBuffer &buffer = result.buffers[operand];
-            --usesLeft[operand] == 0 && buffer.kind == Kind::Arena)
-          arena.release(buffer.place, extent(buffer));
+    llvm::MapVector<unsigned, size_t> numbers;
+    std::vector<Tenant> tenants;
+    for (auto [step, launch] : llvm::enumerate(result.launches)) {
+      for (unsigned operand : launch.operands) {
+        const PlannedBuffer &buffer = result.buffers[operand];
+        if (buffer.kind != Kind::Arena)
+          continue;
+        auto [number, isNew] = numbers.try_emplace(operand, tenants.size());
+        int64_t bytes = llvm::alignToPowerOf2(
+            std::max<int64_t>(buffer.bytes, 1), runtime::kAlignment);
+        if (isNew)
+          tenants.push_back({bytes, step});
+        tenants[number->second].last = step;
+      }
     }
-    result.arenaBytes = arena.size();
+    std::optional<int64_t> bytes = layOutArena(tenants);
+    if (!bytes)
+      return owner->emitError("the arena is beyond the limit of 2^62 bytes");
+    for (auto [buffer, number] : numbers)
+      result.buffers[buffer].place = tenants[number].offset;
+    result.arenaBytes = *bytes;
     return std::move(result);
   }
 
