@@ -1,5 +1,5 @@
-// Chooses which values wait in memory for a distant use, as the activations of a
-// backward pass do, and which are computed again.
+// Chooses which values wait in memory for a distant use, as the activations of
+// a backward pass do, and which are computed again.
 
 #include "Luminal/Target/ArenaBytes.h"
 #include "Luminal/Transforms/CostModel.h"

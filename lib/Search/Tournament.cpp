@@ -3,6 +3,7 @@
 #include "Clock.h"
 #include "Luminal/Target/CpuCompiler.h"
 #include "Luminal/Transforms/CostModel.h"
+#include "Luminal/Transforms/Room.h"
 
 using namespace mlir;
 using namespace mlir::luminal;
@@ -24,16 +25,10 @@ double mlir::luminal::scoreOf(const Trial &trial) {
     if (!llvm::is_contained(region.getYielded(), kernel.getResult()))
       bytes += static_cast<double>(toRuntimeType(kernel.getType()).bytes());
   }
-  double tensors = 0;
-  for (ValueRange values :
-       {ValueRange(region.getBody()->getArguments()), region.getYielded()})
-    for (Type type : values.getTypes())
-      tensors += static_cast<double>(
-          toRuntimeType(cast<RankedTensorType>(type)).bytes());
   return trial.outcome.seconds *
          (1 + 0.03 * std::log2(kernels) +
           0.003 * std::log2(1 + bytes / 65536)) *
-         memoryHandicap(bytes + trial.candidate.scratchBytes, tensors);
+         memoryHandicap(bytes + trial.candidate.scratchBytes, roomOf(region));
 }
 
 std::vector<Trial *> Tournament::rank() {

@@ -86,7 +86,7 @@ FailureOr<SearchOptions> configureSearch(const Options &options, bool runs) {
                        .cacheOnly = options.cacheOnly,
                        .strategy = *strategy,
                        .usesPrior = !options.noPrior,
- .memoryLimit = options.memoryLimit};
+                       .memoryLimit = options.memoryLimit};
 }
 
 static std::vector<KernelOp> kernelsOf(ArrayRef<PlannedLaunch> launches) {
@@ -153,7 +153,8 @@ LogicalResult Compilation::describePlan() {
   if (failed(plan))
     return failure();
   std::vector<KernelOp> launched = kernelsOf(plan->launches);
-  FailureOr<int64_t> bytes = countArenaBytes(source.getFunction(), search.target);
+  FailureOr<int64_t> bytes =
+      countArenaBytes(source.getFunction(), search.target);
   if (failed(bytes))
     return failure();
   report.kernels = std::ssize(launched);

@@ -29,8 +29,8 @@ static FailureOr<int64_t> countScratchBytes(ArrayRef<KernelOp> kernels,
     if (failed(lowered))
       return failure();
     int64_t users = lowered->tasks > lowered->grain ? target.cores : 1;
-    int64_t each =
-        llvm::alignToPowerOf2(lowered->scratchBytes, ::luminal::runtime::kAlignment);
+    int64_t each = llvm::alignToPowerOf2(lowered->scratchBytes,
+                                         ::luminal::runtime::kAlignment);
     bytes = std::max(bytes, users * each);
   }
   return bytes;

@@ -68,6 +68,20 @@ def test_steps_with_a_changing_rate(optimizer, device):
     assert len(trainer.programs) == 1
 
 
+def test_a_gradient_is_used_up_before_the_next_is_computed():
+    def deep(weights, x):
+        for weight in weights:
+            x = jnp.tanh(x @ weight)
+        return jnp.square(x).sum()
+
+    weights, x = [rand(512, 512) / 23 for _ in range(6)], rand(8, 512)
+    trainer = Trainer(deep, weights, SGD(0.1, momentum=0.5), budget=0)
+    trainer.step(x)
+    for got, weight, gradient in zip(trainer.parameters, weights, jax.grad(deep)(weights, x), strict=True):
+        np.testing.assert_allclose(got, weight - 0.1 * gradient, atol=1e-5)
+    assert trainer.programs[0].report["arena_bytes"] < 2 * weights[0].nbytes
+
+
 def test_resuming_and_another_shape(tmp_path):
     first = Trainer(loss, START, AdamW(0.1), budget=0)
     first.step(*BATCHES[0])

@@ -7,7 +7,8 @@ def ConvertLinalgToLuminal : Pass<"convert-linalg-to-luminal", "::mlir::ModuleOp
     tensors. Calls are inlined, loops with a known number of steps are unrolled,
     and branches become selections. Private functions and globals are removed.
     A function that holds only `luminal` ops is left as it is, unless it has the
-    attribute `luminal.simplify`.
+    attribute `luminal.simplify`. An argument with a `?` needs the attribute
+    `luminal.bound`, and `docs/dynamic.md` says what becomes of it.
 
     A product of matrices or a convolution becomes views, `mul` and
     `sum_reduce`. Each scalar op of a loop nest runs over only the loops that it

@@ -5,6 +5,7 @@
 #include "../Subscripts.h"
 #include "Luminal/LoopNest/LoopNest.h"
 #include "Luminal/Transforms/CostModel.h"
+#include "Luminal/Transforms/Room.h"
 #include "Luminal/Transforms/Rule.h"
 
 using namespace mlir;
@@ -61,9 +62,9 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
   }
   const Target &target = graph.target;
   auto cores = static_cast<double>(target.cores);
-  double room = graph.tensorBytes;
+  double caches = 0;
   for (const auto &cache : target.caches)
-    room += cache.shared ? 0 : static_cast<double>(cache.bytes) * cores;
+    caches += cache.shared ? 0 : static_cast<double>(cache.bytes) * cores;
 
   kernel.mayPrefetch = cost.mayPrefetch;
   kernel.scratchBytes = cost.scratchBytes;
@@ -71,6 +72,9 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
       target.gpu
           ? cost.groups < 2 * cores
           : cores > 1 && !kernel.rules.contains(permit::kParallelize.name);
+  // All kernels share their scratch memory, so it always adds to the peak.
+  double room = graph.region->hasAttr(kRoomAttr) ? caches / 2
+                                                 : graph.tensorBytes + caches;
   kernel.seconds = cost.seconds * memoryHandicap(cost.scratchBytes, room);
   if (root.result)
     return;
@@ -80,6 +84,6 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
   auto bytes = static_cast<double>(type.getNumElements() *
                                    elementBytes(type.getElementType()));
   kernel.seconds +=
-      2 * std::max(0.0, bytes - room) /
+      2 * std::max(0.0, bytes - graph.tensorBytes - caches) /
       (target.memoryBytesPerCycle * cores * target.gigahertz * 1e9);
 }

@@ -1,6 +1,7 @@
 #include "Picker.h"
 
 #include "Luminal/Transforms/CostModel.h"
+#include "Luminal/Transforms/Room.h"
 #include "Luminal/Transforms/Rule.h"
 
 using namespace mlir;
@@ -37,7 +38,7 @@ State Picker::withRegionChoices(const State &from,
 }
 
 /// The modelled time, with the search's handicap for storing more than the
-/// region's own tensors.
+/// region has room for.
 double Picker::scoreOf(const State &state) const {
   double bytes = 0;
   for (const auto &[root, kernel] : state.program.entries) {
@@ -48,7 +49,7 @@ double Picker::scoreOf(const State &state) const {
       bytes += static_cast<double>(kernel->op.get().getType().getNumElements() *
                                    sizeof(float));
   }
-  return state.program.seconds * memoryHandicap(bytes, graph.tensorBytes);
+  return state.program.seconds * memoryHandicap(bytes, roomOf(graph.region));
 }
 
 /// The time of the kernels that `next` has and `from` has not.

@@ -1,6 +1,7 @@
 #include "Program.h"
 
 #include "Derivation.h"
+#include "Luminal/Transforms/Room.h"
 #include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/RuleRegistry.h"
 
@@ -120,6 +121,8 @@ Candidate Program::assemble(const RegionGraph &graph, Choices choices) const {
                                        source.getUpdates()),
                       {},
                       seconds};
+  if (Attribute room = source->getAttr(kRoomAttr))
+    candidate.region.get()->setAttr(kRoomAttr, room);
   Block *body = b.createBlock(&candidate.region->getBodyRegion());
   for (BlockArgument argument : source.getBody()->getArguments())
     body->addArgument(argument.getType(), argument.getLoc());

@@ -3,9 +3,11 @@
 
 #include "../Subscripts.h"
 #include "AxisNaming.h"
+#include "EarlyUpdates.h"
 #include "Luminal/Dialect/Target.h"
 #include "Luminal/Transforms/BufferPlan.h"
 #include "Luminal/Transforms/Passes.h"
+#include "Luminal/Transforms/Room.h"
 #include "Luminal/Transforms/Rule.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Prepare.h"
@@ -360,12 +362,20 @@ LogicalResult luminal::partition(ModuleOp module, int64_t size, bool arranges) {
                                       << kLeastSize << " to " << kMostSize;
   LuminalDialect::stampVersion(module);
   RegionTable table(module);
-  for (auto function : module.getOps<func::FuncOp>())
-    if (!function.isExternal() &&
-        (failed(verifyUpdates(function)) ||
-         failed(prepareForPartition(function)) ||
-         failed(Partitioner(function, table, size).run(arranges))))
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function.isExternal())
+      continue;
+    if (failed(verifyUpdates(function)) ||
+        failed(prepareForPartition(function)))
       return failure();
+    bool savesMemory = function->hasAttr(kRecomputesAttr);
+    if (savesMemory)
+      updateEarly(function);
+    if (failed(Partitioner(function, table, size).run(arranges)))
+      return failure();
+    if (savesMemory)
+      limitRoom(function);
+  }
   return success();
 }
 

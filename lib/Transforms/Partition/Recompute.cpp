@@ -1,6 +1,6 @@
 // Computes a value again where it is next needed, in place of keeping it.
 
-#include "Luminal/Dialect/Elements.h"
+#include "Bytes.h"
 #include "Luminal/Transforms/Stages.h"
 #include "Prepare.h"
 
@@ -11,16 +11,6 @@ using namespace mlir::luminal;
 constexpr int64_t kNear = 24;
 /// The most ops that are copied for one value.
 constexpr size_t kMostOps = 200;
-
-static double elementsOf(Value value) {
-  return static_cast<double>(
-      cast<ShapedType>(value.getType()).getNumElements());
-}
-
-static double bytesOf(Value value) {
-  return elementsOf(value) *
-         static_cast<double>(elementBytes(elementType(value)));
-}
 
 namespace {
 
@@ -60,12 +50,6 @@ private:
 };
 
 } // namespace
-
-static Value behindViews(Value value) {
-  while (auto view = value.getDefiningOp<ViewOp>())
-    value = view.getInput();
-  return value;
-}
 
 static bool isGiven(Value value) {
   return isa<BlockArgument>(value) || value.getDefiningOp<ConstantOp>();
@@ -131,8 +115,9 @@ bool Recomputer::shouldKeep(Value value) {
   constexpr double kNearTie = 1.25;
   double longer = 0;
   for (Value leaf : cone.leaves)
-    longer += bytesOf(leaf) * static_cast<double>(std::max<int64_t>(
-                                  life.last - lives[leaf].last, 0));
+    longer +=
+        bytesOf(leaf) *
+        static_cast<double>(std::max<int64_t>(life.last - lives[leaf].last, 0));
   if (longer > kNearTie * bytesOf(value) * static_cast<double>(life.idle))
     return true;
   for (Value leaf : cone.leaves)

@@ -1,7 +1,7 @@
 """Pools, as reductions of windows. In their gradients each element sums over the windows that hold it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -46,9 +46,10 @@ class _Windows:
 
 
 def _offsets(x: Value, count: int) -> Value:
-    """Of each element within its last `count` axes."""
+    """Of each element within its last `count` axes. They wait for the backward pass, so their type is narrow."""
     extents = x.shape[-count:]
-    return x.graph.iota(extents, lambda at: g.flatten_index(at, extents))
+    element = next(each for each in (Element.I16, Element.I32, Element.I64) if math.prod(extents) <= each.highest)
+    return x.graph.iota(extents, lambda at: g.flatten_index(at, extents)).cast(element)
 
 
 def _largest(call: Call, windows: Value, offsets: Value, axes: Sequence[int]) -> tuple[Value, Value | None]:
@@ -57,15 +58,16 @@ def _largest(call: Call, windows: Value, offsets: Value, axes: Sequence[int]) ->
     if len(call.node.target._schema.returns) == 1 or not call.needs(1):
         return top, None
     hit = g.equal(windows, top) & (offsets >= 0)
-    first = g.reduce_min(g.where(hit, offsets, Element.I64.highest), axes, keep=True)
+    first = g.reduce_min(g.where(hit, offsets, offsets.element.highest), axes, keep=True)
     last_nan = g.reduce_max(g.where(g.is_nan(windows), offsets, -1), axes, keep=True)
-    return top, g.where(last_nan < 0, first, last_nan)
+    return top, g.where(last_nan < 0, first, last_nan).cast(Element.I64)
 
 
-def _routed(x: Value, gradients: Value, winners: Value, count: int) -> Value:
-    """Each element of `x` gets the gradients of those of its windows in which it has won."""
+def _routed(x: Value, gradient: Value, winners: Value, count: int, around: Callable[[Value, int], Value]) -> Value:
+    """Each element of `x` gets the gradients of those of the windows `around` it in which it has won."""
     own = _offsets(x, count).reshape(x.shape[-count:] + (1,) * count)
-    return g.reduce_sum(g.where(g.equal(winners, own), gradients, 0), range(-count, 0))
+    has_won = g.equal(around(winners.cast(own.element), -1), own)
+    return g.reduce_sum(g.where(has_won, around(gradient, 0), 0), range(-count, 0))
 
 
 def _adaptive_windows(x: Value, counts: Numbers, fill: g.Scalar) -> Value:
@@ -154,7 +156,7 @@ def _register_gradients(count: int) -> None:
         winners: Value,
     ) -> Value:
         windows = _Windows(gradient.shape, x, count, size, stride, padding, dilation)
-        return _routed(x, windows.around(gradient, 0), windows.around(winners, -1), count)
+        return _routed(x, gradient, winners, count, windows.around)
 
     @lowers(f"avg_pool{count}d_backward")
     def avg_pool(
@@ -181,7 +183,7 @@ def _register_gradients(count: int) -> None:
     @lowers(f"adaptive_max_pool{count}d_backward")
     def adaptive_max_pool(call: Call, gradient: Value, x: Value, winners: Value) -> Value:
         extents = x.shape[-count:]
-        return _routed(x, _adaptive_windows(gradient, extents, 0), _adaptive_windows(winners, extents, -1), count)
+        return _routed(x, gradient, winners, count, lambda pooled, fill: _adaptive_windows(pooled, extents, fill))
 
 
 def _divisors(call: Call, windows: _Windows, count_padding: bool, given: int | None) -> Value:
