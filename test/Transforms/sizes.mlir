@@ -6,7 +6,7 @@
 // CHECK:      axes(i = ? <= 4096 from {{[01]}})
 // CHECK-NOT:  select
 // CHECK:      luminal.sum_reduce
-// KERNEL:     luminal.kernel {{.*}} axes(i = ? <= 4096 from {{[01]}} by
+// KERNEL:     luminal.kernel{{.*}} axes(i = ? <= 4096 from {{[01]}} by
 // KERNEL:     luminal.call select
 // KERNEL:     luminal.sum_reduce {{.*}} lanes]
 func.func @masked_sum(%x: tensor<4096xf32>, %n: tensor<i32>) -> tensor<f32> {
@@ -36,7 +36,7 @@ func.func @live(%n: tensor<i32>, %x: tensor<64x8xf32>) -> (tensor<64x8xf32> {lum
 // -----
 
 // CHECK:      axes(i = 64) constants [] updates
-// KERNEL:     luminal.kernel {{.*}} in_place {{.*}}"update-in-place"
+// KERNEL:     luminal.kernel{{.*}} in_place {{.*}}"update-in-place"
 func.func @update(%state: tensor<64xf32>, %x: tensor<64xf32>) -> (tensor<64xf32> {luminal.updates = 0}) {
   %at = luminal.iota affine_map<(i) -> (i)> : tensor<64xi32>
   %end = luminal.constant dense<8> : tensor<64xi32>

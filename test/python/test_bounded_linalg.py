@@ -251,6 +251,20 @@ def test_empty_dimensions():
     assert luminal.compile(CONVOLVE, bound="arg0=9", budget=0)(rand(2), rand(3))[0].shape == (0,)
 
 
+def test_a_sum_that_turns_out_empty_ignores_its_divisor():
+    body = """%n = tensor.dim %x, %c0 : <?x4>
+    %m = arith.subi %n, %c2 : index
+    %z = tensor.extract_slice %x[2, 0] [%m, 4] [1, 1] : <?x4> to <?x4>
+    %start = arith.constant dense<0.0> : <4>
+    %total = linalg.reduce { arith.addf } ins(%z : <?x4>) outs(%start : <4>) dimensions = [0]
+    %wide = linalg.broadcast ins(%total : <4>) outs(%z : <?x4>) dimensions = [0]
+    %shares = arith.divf %z, %wide : <?x4>
+    %r0 = linalg.reduce { arith.addf } ins(%shares : <?x4>) outs(%start : <4>) dimensions = [0]"""
+    program = luminal.compile(function("%x: <?x4>", "<4>", body), bound="arg0=40", budget=0)
+    for rows, expected in ((2, 0), (5, 1)):
+        assert_close(program(np.ones((rows, 4), np.float32)), [np.full(4, expected)])
+
+
 REDUCTIONS = """func.func @main(%x: tensor<?xf32>, %k: tensor<?xi32>)
     -> (tensor<f32>, tensor<i32>, tensor<i32>, tensor<i32>, tensor<?xf32>) {
   %c0 = arith.constant 0 : index

@@ -96,6 +96,13 @@ def test_ops_that_are_compiled_for_each_shape(name, caplog):
     assert ["compiles for each shape" in message for message in caplog.messages] == [True]
 
 
+def test_attention_to_nothing_is_zero():
+    model = case("z = Slice(x, two, end, one) k = Transpose<perm = [0, 2, 1]>(z) w = Softmax(k) y = MatMul(w, z)")
+    ours = build(model, bound={"batch": 2, "sequence": 40})
+    assert not ours(np.ones((2, 2, 4), np.float32)).y.any()
+    check(ours, model, [(2, 3), (2, 9)])
+
+
 def test_a_bounded_dimension_goes_7_1_300_7():
     model = case(BOUNDED["attention"])
     ours = build(model, bound={"batch": 2, "sequence": 300})

@@ -84,6 +84,10 @@ static LogicalResult boundNest(Bounder &bounder, linalg::LinalgOp op) {
   }
   if (masked != Shape(loops->size()))
     op->setAttr(kLiveAttr, bounder.liveAttr(masked));
+  if (llvm::any_of(masked, [&](const Size &size) {
+        return !size.asConstant() && bounder.sizes.span(size).low <= 0;
+      }))
+    op->setAttr("luminal.may_be_empty", bounder.builder.getUnitAttr());
   llvm::SaveAndRestore nest(bounder.loops, *loops);
   return bounder.visitRegions(op);
 }

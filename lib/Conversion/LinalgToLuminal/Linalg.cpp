@@ -248,7 +248,16 @@ Results Nest::convert() {
     for (auto [dim, loop] : llvm::enumerate(loops))
       if (loop >= 0)
         point[loop] = Index::variable(dim, shape[loop]);
-    output = b.read(b.broadcast(value, shape), output.shape(), point);
+    Array first = output;
+    output = b.read(b.broadcast(value, shape), first.shape(), point);
+    // A rule may take a divisor out of a sum, which is 0 / 0 if there turn out
+    // to be no terms.
+    if (op->hasAttr("luminal.may_be_empty")) {
+      Arrays starts(shape.size(),
+                    Array::zeros(first.shape(), indices[0].element()));
+      for (const Array &hasTerms : liveTests(importer, op, starts))
+        output = b.select(hasTerms, output, first);
+    }
   }
   return outputs;
 }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from luminal.graph.dynamic import dense, masked, unmerged
 from luminal.graph.elements import Element, Scalar
 from luminal.graph.pointwise import equal, exp, is_nan, log, where
+from luminal.graph.size import is_dynamic, lower
 from luminal.graph.value import Value
 
 Axes = int | Sequence[int] | None
@@ -27,6 +28,10 @@ def _reduce(x: Value, axes: Axes, keep: bool, identity: Scalar, op: Callable[[Va
     kept = [axis for axis in range(terms.rank) if axis not in dims]
     factors = {to: terms.factors[axis] for to, axis in enumerate(kept) if axis in terms.factors}
     result = x.graph.emit([terms.shape[axis] for axis in kept], x.element, lambda to: op(terms, dims, to), factors)
+    # A rule may take a divisor out of a sum, which is 0 / 0 if there turn out to be no terms.
+    for extent in (terms.shape[axis] for axis in dims):
+        if is_dynamic(extent) and lower(extent) <= 0:
+            result = where(x.graph.full((), 0, Element.I32) < extent, result, identity)
     return result.reshape([1 if axis in reduced else extent for axis, extent in enumerate(x.shape)]) if keep else result
 
 
