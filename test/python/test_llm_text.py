@@ -217,7 +217,7 @@ def test_a_message_stays_text(tokenizer, text):
 def test_what_templates_may_use(tokenizer):
     tokenizer.template = (
         "  {% for m in messages %}\n{{ m | tojson }}{% break %}{% endfor %}\n"
-        "{{ strftime_now('%Y') }}{% if tools is not none %}tools{% endif %}"
+        "{% generation %}{{ strftime_now('%Y') }}{% endgeneration %}{% if tools is not none %}tools{% endif %}"
     )
     assert Chat(tokenizer, "m").render(user("<é>") * 2) == '{"role": "user", "content": "<é>"}' + time.strftime("%Y")
 
@@ -372,6 +372,7 @@ def test_unknown_architecture_is_the_cause_given(tmp_path):
         ({"temperature": float("nan")}, "temperature should be"),
         ({"top_p": 0}, "top-p should be"),
         ({"seed": "1"}, "seed should be"),
+        ({"seed": -1}, "seed should be"),
         ({"stop": ["a", ""]}, "stop should be"),
         ({"stop": 2}, "stop should be"),
     ],

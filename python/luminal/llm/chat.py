@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError
+from jinja2.ext import Extension
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from luminal import Error
@@ -24,6 +25,16 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
+class _Generation(Extension):
+    """`{% generation %}` marks the assistant's turns for fine-tuning, and changes no text."""
+
+    tags = frozenset(["generation"])
+
+    def parse(self, parser: Any) -> Any:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
 class Chat:
     def __init__(self, tokenizer: Tokenizer, name: str) -> None:
         self._tokenizer, self._name = tokenizer, name
@@ -31,7 +42,7 @@ class Chat:
             raise Error(f"{name}: has no chat template, so its prompt must be plain text")
         # The settings and the names that `transformers` gives a template.
         environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _Generation]
         )
         environment.filters["tojson"] = _to_json
         environment.globals.update(raise_exception=_raise_exception, strftime_now=time.strftime, **tokenizer.roles)

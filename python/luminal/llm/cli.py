@@ -129,7 +129,8 @@ def _bench(options: argparse.Namespace) -> None:
 
 
 def _report(kind: str, message: object) -> None:
-    print(f"luminal: {kind}: {message}", file=sys.stderr)
+    prefix = f"luminal: {kind}: "
+    print(prefix + str(message).removeprefix(prefix), file=sys.stderr)
 
 
 def run(arguments: Sequence[str]) -> int:

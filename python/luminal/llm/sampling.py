@@ -20,8 +20,8 @@ class Sampler:
             raise Error(f"the temperature should be a number of at least 0, not {temperature!r}")
         if not (isinstance(top_p, _NUMBERS) and 0 < top_p <= 1):
             raise Error(f"top-p should be above 0 and at most 1, not {top_p!r}")
-        if not (seed is None or isinstance(seed, int | np.integer)):
-            raise Error(f"the seed should be an integer, not {seed!r}")
+        if not (seed is None or (isinstance(seed, int | np.integer) and seed >= 0)):
+            raise Error(f"the seed should be an integer of at least 0, not {seed!r}")
         self._temperature, self._top_p = float(temperature), float(top_p)
         self._random = random.Random(None if seed is None else int(seed))
 

@@ -55,7 +55,9 @@ class Tokenizer:
         return [self.bos, *tokens] if bos and self.bos is not None else tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """Leaves out control tokens."""
+        """Leaves out control tokens, and those that only pad the vocabulary."""
+        if stray := [token for token in tokens if not 0 <= token < 2**32]:
+            raise Error(f"{stray[0]} is not a token")
         with self._lock:
             return str(self._backend.decode(list(tokens), skip_special_tokens=True))
 
