@@ -56,6 +56,20 @@ static FailureOr<SmallVector<Value>> select(func::FuncOp function,
   return chosen;
 }
 
+/// What lies beyond a size may be anything, and would reach a gradient's sum.
+static LogicalResult checkStatic(func::FuncOp function) {
+  bool isDynamic = llvm::any_of(function.getArgumentTypes(), [](Type type) {
+    auto tensor = dyn_cast<ShapedType>(type);
+    return tensor && !tensor.hasStaticShape();
+  });
+  for (unsigned result = 0; result < function.getNumResults(); ++result)
+    isDynamic |= function.getResultAttr(result, kLiveAttr) != nullptr;
+  if (isDynamic)
+    return emitError(function.getLoc(),
+                     "cannot differentiate a function with dynamic dimensions");
+  return success();
+}
+
 namespace {
 
 struct AutodiffPass : autodiff::impl::AutodiffPassBase<AutodiffPass> {
@@ -115,7 +129,8 @@ LogicalResult AutodiffPass::differentiate(func::FuncOp function) {
 
 LogicalResult AutodiffPass::run(ModuleOp module) {
   OpPassManager passes = importer();
-  if (failed(findFunction(module, functionName)) ||
+  FailureOr<func::FuncOp> given = findFunction(module, functionName);
+  if (failed(given) || failed(checkStatic(*given)) ||
       failed(encodeStops(module)) || failed(runPipeline(passes, module)))
     return failure();
   FailureOr<func::FuncOp> function = findFunction(module, functionName);

@@ -3,13 +3,14 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from jax.extend.core import Primitive
-from jax.interpreters import mlir
+from jax.interpreters import ad, batching, mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import func
 
+from luminal._native import Error
 from luminal.graph import Definition
 
 _DEFINITION = "luminal.definition"
@@ -17,6 +18,13 @@ _DEFINITION = "luminal.definition"
 _call = Primitive("luminal.grad")
 _call.multiple_results = True
 _call.def_abstract_eval(lambda *_, definition, types: types)
+
+
+def _refuse(*_: Any, **__: Any) -> NoReturn:
+    raise Error("JAX cannot batch or differentiate luminal.grad: use jax.grad there")
+
+
+ad.primitive_jvps[_call] = batching.fancy_primitive_batchers[_call] = _refuse
 
 
 def call(definition: Definition, arguments: Sequence[Any], types: Sequence[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """`luminal.grad`: JAX traces the function, and `luminal-autodiff` differentiates it."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,15 +61,30 @@ def _spec(type_: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(type_.shape, type_.dtype, weak_type=type_.weak_type)
 
 
-# These have no slope at their corners, where a maximum has half of one.
-_CORNERS: dict[str, Callable[[Any], Any]] = {
+def _log_add(a: Any, b: Any, log_of_base: float = 1) -> Any:
+    large, small = jnp.where(a > b, a, b), jnp.where(a > b, b, a)
+    return jnp.where(jnp.isnan(a - b), a + b, large + jnp.log1p(jnp.exp((small - large) * log_of_base)) / log_of_base)
+
+
+def _asinh(x: Any) -> Any:
+    wide = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+    size = jnp.where(x < 0, -wide, wide)
+    near = jnp.log1p(size + size * size / (1 + jnp.sqrt(1 + size * size)))
+    result = jnp.where(size < 1e9, near, jnp.log(size) + math.log(2))
+    return jnp.where(x < 0, -result, result).astype(x.dtype)
+
+
+# JAX writes these with a maximum, `abs` or `sign`, whose slopes at a corner are not those of the whole.
+_BODIES: dict[str, Callable[..., Any]] = {
+    "logaddexp": _log_add,
+    "logaddexp2": lambda a, b: _log_add(a, b, math.log(2)),
     "relu": lambda x: jnp.where(x <= 0, 0, x),
     "relu6": lambda x: jnp.where(x <= 0, 0, jnp.where(x >= 6, 6, x)),
 }
 
 
 def _emit_custom(context: Any, *arguments: Any, call_jaxpr: Any, **_: Any) -> Any:
-    """JAX's own rules only restate the derivative of a function's body. Any other may say something else."""
+    """JAX's own rules restate the derivative of a function's body, but for corners. Any other may say anything."""
     source = call_jaxpr.jaxpr.debug_info
     is_built_in = Path(source.func_filename or "").is_relative_to(Path(jax.__file__).parent)
     if not is_built_in or "bitcast_convert_type" in str(call_jaxpr):
@@ -76,12 +92,13 @@ def _emit_custom(context: Any, *arguments: Any, call_jaxpr: Any, **_: Any) -> An
             f"{source.func_name} has a derivative rule of its own, which luminal.grad cannot follow: "
             "use luminal.jit(jax.grad(f))"
         )
-    corner = _CORNERS.get(source.func_name)
-    return mlir.lower_fun(corner or jaxpr_as_fun(call_jaxpr), multiple_results=not corner)(context, *arguments)
+    body = _BODIES.get(source.func_name)
+    return mlir.lower_fun(body or jaxpr_as_fun(call_jaxpr), multiple_results=not body)(context, *arguments)
 
 
 _RULES = (
     (stop_gradient_p, jax_calls.emit_stop),
+    (primitives.asinh_p, mlir.lower_fun(_asinh, multiple_results=False)),
     (primitives.custom_jvp_call_p, _emit_custom),
     (primitives.custom_vjp_call_p, _emit_custom),
 )

@@ -20,6 +20,9 @@
 // RUN: not %{opt} --convert-linalg-to-luminal --luminal-partition --luminal-autodiff 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=LATE
 // LATE: error: cannot differentiate a function that is already partitioned
+// RUN: sed 's/<2x/<?x/g' %s | not luminal-opt --load-pass-plugin=%autodiff --luminal-autodiff 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=DYNAMIC
+// DYNAMIC: error: cannot differentiate a function with dynamic dimensions
 
 func.func @main(%x: tensor<2xf32>, %y: tensor<2xf32>, %n: tensor<2xi32>)
     -> (tensor<2xf32>, tensor<2xf32>, tensor<2xi32>) {

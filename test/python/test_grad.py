@@ -87,6 +87,25 @@ def test_activations_at_their_edges():
     assert_close(luminal.grad(total, budget=0)(x), jax.grad(total)(x), 1e-5)
 
 
+def test_smooth_functions_at_zero():
+    functions = [jnp.arcsinh, jnp.sinh, jnp.arctanh, nn.softplus, nn.log_sigmoid, lambda x: jnp.logaddexp2(x, -x)]
+
+    def slopes(grad):
+        first = grad(lambda x: sum(f(each) for f, each in zip(functions, x, strict=True)))
+        return lambda x: (first(x), grad(lambda x: first(x).sum())(x))
+
+    ours = luminal.jit(slopes(luminal.grad), budget=0)
+    for at in (0, -0.5):
+        x = np.full(len(functions), at, np.float32)
+        assert_close(ours(x), slopes(jax.grad)(x))
+
+
+@pytest.mark.parametrize("transform", [jax.vmap, jax.jacfwd])
+def test_jax_cannot_transform_a_gradient(transform):
+    with pytest.raises(luminal.Error, match=r"use jax\.grad"):
+        luminal.jit(transform(luminal.grad(jnp.sum)), budget=0)(f32(1, 2))
+
+
 @jax.custom_vjp
 def clipped(x):
     return x

@@ -59,6 +59,49 @@ def test_frozen_and_unused_parameters_stay():
     )
 
 
+def test_a_layer_that_is_registered_twice():
+    layer, x = torch.nn.Linear(4, 4), torch.randn(3, 4)
+    model = torch.nn.Sequential(layer, torch.nn.Tanh(), layer)
+    assert_follows_eager(model, [(x,)] * 2, SGD(0.1), lambda p: torch.optim.SGD(p, 0.1))
+    assert model(x).isfinite().all()
+
+
+def test_an_lstm():
+    class Last(torch.nn.LSTM):
+        def forward(self, x):
+            return super().forward(x)[0][-1]
+
+    assert_follows_eager(Last(3, 4), [(torch.randn(2, 2, 3),)] * 2, SGD(0.1), lambda p: torch.optim.SGD(p, 0.1))
+
+
+def test_changes_to_a_module_are_followed_or_refused():
+    model, x = torch.nn.Conv2d(2, 3, 2).to(memory_format=torch.channels_last), torch.randn(1, 2, 3, 3)
+    start, trainer = copy.deepcopy(model.state_dict()), Trainer(loss, model, SGD(0.1), budget=0)
+    first = trainer.step(x)
+    assert loss(model, x) < first
+    model.load_state_dict(start)
+    assert trainer.step(x) == first
+    model.load_state_dict(start, assign=True)
+    with pytest.raises(luminal.Error, match="was replaced"):
+        trainer.step(x)
+
+
+def test_numbers_in_a_batch_warn():
+    trainer = Trainer(lambda model, scale: (model.bias * scale).sum(), torch.nn.Linear(1, 1), SGD(0.1), budget=0)
+    with pytest.warns(RuntimeWarning, match="pass those as tensors"):
+        for scale in range(2, 7):
+            trainer.step(scale)
+
+
+def clamping(model, x):
+    with torch.no_grad():
+        model[0].weight.clamp_(-1, 1)
+    return model(x).sum()
+
+
+OUTSIDE = torch.ones(4)
+
+
 def test_a_compiled_model_sees_the_updates():
     model, x = mlp().eval(), torch.randn(4, 8)
     fast = torch.compile(model, backend="luminal", options={"budget": 0})
@@ -81,6 +124,8 @@ def test_a_bad_index_updates_nothing():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
+        (clamping, "writes to a parameter"),
+        (lambda model, x: (model(x) * OUTSIDE).sum(), "a tensor from elsewhere"),
         (lambda model, x: model(x), "one tensor of shape ()"),
         (lambda model, x: model(x).sum() if x.sum() > 0 else 0, "depends on the data"),
         (lambda model, x: torch.linalg.det(model(x)), "cannot be part of a step"),

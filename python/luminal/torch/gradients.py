@@ -1,7 +1,7 @@
 """Decides what a forward graph keeps for `backward()`."""
 
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -30,15 +30,19 @@ def split_forward_from_backward(joint: fx.GraphModule, inputs: Any, *, is_traini
 
 
 @contextmanager
-def differentiable_lstms(module: fx.GraphModule) -> Iterator[None]:
+def without_onednn() -> Iterator[None]:
     """PyTorch would trace an LSTM to oneDNN's op for inference, which keeps nothing for the weights' gradients."""
     was_enabled = torch._C._get_mkldnn_enabled()
-    if needs_gradients(module) and any(node.target is torch.lstm for node in module.graph.nodes):
-        torch._C._set_mkldnn_enabled(False)
+    torch._C._set_mkldnn_enabled(False)
     try:
         yield
     finally:
         torch._C._set_mkldnn_enabled(was_enabled)
+
+
+def differentiable_lstms(module: fx.GraphModule) -> AbstractContextManager[None]:
+    has_one = needs_gradients(module) and any(node.target is torch.lstm for node in module.graph.nodes)
+    return without_onednn() if has_one else nullcontext()
 
 
 def _keep_copies(forward: fx.GraphModule, result_count: int, weights: Container[int]) -> None:

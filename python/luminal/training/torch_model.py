@@ -18,6 +18,7 @@ from luminal.graph import Graph, Value
 from luminal.torch import aten
 from luminal.torch.checks import all_pass, checks_of, decompositions, is_assertion
 from luminal.torch.draws import is_draw
+from luminal.torch.gradients import without_onednn
 from luminal.torch.layout import Layout
 from luminal.torch.partition import Partition, Piece
 from luminal.training.model import Pass, Spec
@@ -28,6 +29,9 @@ class TorchModel:
         self._loss, self._module, self._has_aux = loss, getattr(module, "_orig_mod", module), has_aux
         self._tensors = dict((*self._module.named_parameters(), *self._module.named_buffers()))
         self._parts = list(self._module.modules())
+        self._places = [
+            (table, dict(table)) for part in self._parts for table in (part._parameters, part._buffers) if table
+        ]
         self.specs: Sequence[Spec] = [
             Spec(tuple(x.shape), aten.to_element(x.dtype), x.requires_grad) for x in self._tensors.values()
         ]
@@ -47,6 +51,8 @@ class TorchModel:
         return self._module
 
     def flatten(self, batch: Sequence[Any]) -> tuple[Hashable, Sequence[Any]]:
+        if any(table.get(name) is not x for table, known in self._places for name, x in known.items()):
+            raise Error("a parameter or a buffer of the module was replaced: make a new trainer")
         leaves, structure = pytree.tree_flatten(batch)
         for leaf in leaves:
             if not isinstance(leaf, torch.Tensor | bool | int | float | str | None):
@@ -62,7 +68,12 @@ class TorchModel:
     def trace(self, graph: Graph, tensors: Sequence[Value], batch: Sequence[Any]) -> Pass:
         joint = _Joint(self._loss, self._module, self._tensors, batch, self._has_aux)
         leaves = self.flatten(batch)[1]
-        module = _functional(joint, [x.contiguous().clone() for x in (*self.tensors(), *leaves)])
+        try:
+            module = _functional(joint, [x.contiguous().clone() for x in (*self.tensors(), *leaves)])
+        finally:
+            # PyTorch leaves its stand-ins in a layer that is registered twice.
+            for table, known in self._places:
+                table.update(known)
         if refusals := Partition(module).refusals:
             raise Error("; ".join(f"{op} cannot be part of a step: {reason}" for op, reason in refusals.items()))
 
@@ -129,14 +140,20 @@ class _Joint(torch.nn.Module):
 
 def _functional(joint: _Joint, examples: Sequence[torch.Tensor]) -> fx.GraphModule:
     try:
-        return aot_export_module(joint, examples, trace_joint=False, decompositions=decompositions())[0]
+        with without_onednn():
+            module, signature = aot_export_module(joint, examples, trace_joint=False, decompositions=decompositions())
     except Error:
         raise
     except (DataDependentOutputException, DynamicOutputShapeException, GuardOnDataDependentSymNode) as error:
         raise Error("the step cannot be compiled: a branch or a size in its code depends on the data") from error
     except Exception as error:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        if "convert all Tensors to FakeTensors" in reason:
+            reason = "it uses a tensor from elsewhere; pass that in the batch, or make it a buffer of the module"
         raise Error(f"PyTorch cannot trace the step: {reason}") from error
+    if signature.user_inputs_to_mutate:
+        raise Error("the step cannot be compiled: the loss function writes to a parameter")
+    return module
 
 
 def _to_torch(array: NDArray[Any]) -> torch.Tensor:

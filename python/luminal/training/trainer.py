@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,10 @@ from luminal.training.model import Model, Pass, Spec
 from luminal.training.optimizers import Optimizer
 
 STATE_VERSION = 1
+_MANY_PROGRAMS = 4
+_RECOMPILING = (
+    "the trainer compiles for each shape, and for each Python number in a module's batch: pass those as tensors"
+)
 
 
 class _Step(NamedTuple):
@@ -52,7 +57,7 @@ class Trainer:
         self._slot_specs = [_slot_spec(spec) for spec in specs if spec.is_trained for _ in range(self._slot_count)]
         self._slots = [self._device.keep(np.zeros(spec.shape, spec.element.numpy_name)) for spec in self._slot_specs]
         self._copies: list[Resident] | None = None
-        if self._device.name != "cpu" or not self._model.is_in_place():
+        if self._device.name != "cpu":
             self._copies = [self._device.keep(tensor) for tensor in self._model.tensors()]
         self._compiled: dict[Hashable, _Step] = {}
         self._lock = threading.RLock()
@@ -82,13 +87,20 @@ class Trainer:
             numbers = np.array(self._optimizer.numbers(self.steps + 1), self._numbers)
             key, leaves = self._model.flatten(batch)
             if key not in self._compiled:
+                if len(self._compiled) == _MANY_PROGRAMS:
+                    warnings.warn(_RECOMPILING, RuntimeWarning, stacklevel=2)
                 self._compiled[key] = self._compile(batch, len(numbers))
             program, traced, read, updated = self._compiled[key]
-            state = [*(self._copies or self._model.tensors()), *self._slots]
+            # Tensors that cannot be updated where they lie are copied there and back.
+            borrows = not self._copies and not self._model.is_in_place()
+            own = list(map(self._device.keep, self._model.tensors())) if borrows else self._copies
+            state = [*(own or self._model.tensors()), *self._slots]
             fresh = [np.empty(spec.shape, spec.dtype) for spec in program.results[len(updated) :]]
             program.run([*(state[i] for i in read), numbers, *traced.feed(leaves)], [state[i] for i in updated] + fresh)
             if traced.is_valid is not None and not fresh.pop():
                 raise Error("an index in the batch is out of range, or an assertion failed; nothing was updated")
+            if borrows and own:
+                self._model.export([copy.numpy() for copy in own])
             self.steps += 1
             return traced.rebuild(fresh)
 
