@@ -92,6 +92,16 @@ static Lanes roundAway(Lanes x) {
   return asRoundingOf((below + 1).unless(size - below < 0.5, below), x);
 }
 
+/// On some CPUs, lavapipe's instruction for `f64` rounds 1.5 to 1.
+static Lanes roundEven(Lanes x) {
+  if (!Format(x).isDouble)
+    return asRoundingOf(x.apply<math::RoundEvenOp>(), x);
+  Lanes away = roundAway(x);
+  Lanes even = (away * 0.5).apply<math::FloorOp>() * 2;
+  Lanes atTie = (x + (x - away)).unless(even.equals(away), away);
+  return asRoundingOf(away.unless(absolute(x - away).equals(0.5), atTie), x);
+}
+
 /// A quotient that its type holds is exact: a step of Newton's method is kept
 /// where multiplying confirms it.
 static Lanes divide(Lanes x, Lanes y) {
@@ -443,7 +453,7 @@ static std::optional<Lanes> exactCall(Function callee, Lanes x, Lanes y) {
   case Function::Round:
     return roundAway(x);
   case Function::RoundEven:
-    return asRoundingOf(x.apply<math::RoundEvenOp>(), x);
+    return roundEven(x);
   case Function::CopySign:
     return withSignOf(x, y);
   default:
