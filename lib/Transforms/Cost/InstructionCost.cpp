@@ -126,9 +126,11 @@ private:
     if (spilled > 0) {
       step.loads += 2 * spilled;
       step.stores += 2 * spilled;
-      // A spilled accumulator waits for its own store.
-      step.chain = std::max(3 * step.chain,
-                            step.arithmetic / target.arithmeticUnits * 1.3);
+      // A spilled accumulator waits for its own store. Where most are spilled,
+      // that happens at each unrolled step too.
+      double slowdown = std::max(1.3, 4 * spilled / step.live);
+      step.chain = std::max(
+          3 * step.chain, step.arithmetic / target.arithmeticUnits * slowdown);
     }
     double all = step.arithmetic + step.loads + step.stores + step.other +
                  kLoopInstructions;
