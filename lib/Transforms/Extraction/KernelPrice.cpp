@@ -72,10 +72,12 @@ void luminal::priceKernel(const RegionGraph &graph, KernelRoot root,
       target.gpu
           ? cost.groups < 2 * cores
           : cores > 1 && !kernel.rules.contains(permit::kParallelize.name);
+  double handicap =
+      memoryHandicap(cost.scratchBytes, graph.tensorBytes + caches);
   // All kernels share their scratch memory, so it always adds to the peak.
-  double room = graph.region->hasAttr(kRoomAttr) ? caches / 2
-                                                 : graph.tensorBytes + caches;
-  kernel.seconds = cost.seconds * memoryHandicap(cost.scratchBytes, room);
+  if (graph.region->hasAttr(kRoomAttr) && caches > 0)
+    handicap = std::max(1.0, cost.scratchBytes / caches);
+  kernel.seconds = cost.seconds * handicap;
   if (root.result)
     return;
   // An intermediate that outgrows all the region's tensors goes to main memory
