@@ -138,7 +138,7 @@ LogicalResult mlir::luminal::chooseWhatIsKept(ModuleOp module,
       return failure();
     session.cache.storeBorders(key, *effort);
   }
-  session.statistics.recomputeEffort = *effort;
+  session.statistics.recomputeEffort.emplace(*effort);
   return success(*effort == 0 || succeeded(recompute(module, *effort)));
 }
 

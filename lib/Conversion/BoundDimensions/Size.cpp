@@ -25,9 +25,11 @@ std::optional<Integer> Size::asConstant() const {
 }
 
 Size operator+(Size a, const Size &b) {
-  for (const auto &[product, factor] : b.terms)
-    if ((a.terms[product] += factor) == 0)
+  for (const auto &[product, factor] : b.terms) {
+    a.terms[product] += factor;
+    if (a.terms[product] == 0)
       a.terms.erase(product);
+  }
   return a;
 }
 

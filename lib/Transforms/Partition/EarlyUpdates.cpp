@@ -87,11 +87,12 @@ Hoister::Group Hoister::groupOf(Operation *update) const {
       group.ops.insert(op);
   };
   reach(update);
-  for (size_t i = 0; i < group.ops.size(); ++i) {
-    for (Value operand : group.ops[i]->getOperands())
+  for (size_t next = 0; next < group.ops.size();) {
+    Operation *op = group.ops[next++];
+    for (Value operand : op->getOperands())
       reach(operand.getDefiningOp());
     SmallVector<Value> pending;
-    if (Value argument = overwritten.lookup(group.ops[i]))
+    if (Value argument = overwritten.lookup(op))
       pending.push_back(argument);
     while (!pending.empty()) {
       for (Operation *reader : pending.pop_back_val().getUsers()) {
