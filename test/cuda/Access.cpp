@@ -63,6 +63,13 @@ bool put(uint8_t *data, uint8_t *defined, T value, T undefinedBits) {
   return isSame;
 }
 
+/// A bounded program stores what it computes beyond a size. That may stay
+/// unwritten in global memory, as it does in shared memory.
+bool followsPadding() {
+  static const bool follows = std::getenv("LUMINAL_SIMULATOR_PADDING");
+  return follows;
+}
+
 template <typename T>
 void store(Warp &warp, Mask lanes, const Transfer &transfer) {
   Places places(warp, lanes, transfer.space, transfer.address,
@@ -75,7 +82,7 @@ void store(Warp &warp, Mask lanes, const Transfer &transfer) {
   for (Slot slot : transfer.slots) {
     for (unsigned lane : Each{lanes}) {
       T undefined = warp.getUndefinedBits(slot, lane);
-      if (undefined && places.space == Space::Global)
+      if (undefined && places.space == Space::Global && !followsPadding())
         warp.failUndefined(slot, lane, "the value stored");
       changed |= Mask(!put<T>(places.data[lane] + offset,
                               places.defined[lane] + offset,

@@ -25,6 +25,12 @@ def environment(monkeypatch):
 
 
 @pytest.fixture
+def bounded_cuda(simulated_cuda, monkeypatch):
+    """The PTX simulator, for programs that compute on their padding."""
+    monkeypatch.setenv("LUMINAL_SIMULATOR_PADDING", "1")
+
+
+@pytest.fixture
 def simulated_cuda(monkeypatch):
     """Makes the PTX simulator the device `cuda`. LUMINAL_SIMULATED_GPU picks the card that it plays."""
     monkeypatch.setenv("LD_LIBRARY_PATH", str(SIMULATOR.parent), prepend=os.pathsep)

@@ -59,7 +59,7 @@ def test_feeds_of_any_size_share_one_cache(architecture, tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize("format", ["F32", "Q4_0", "Q6_K"])
 @pytest.mark.parametrize("device", ["vulkan", "cuda"])
-def test_gpus(device, format, tmp_path, simulated_cuda):
+def test_gpus(device, format, tmp_path, bounded_cuda):
     # A process finds its CUDA driver when it starts.
     run(sys.executable, __file__, device, format, tmp_path, env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)})
 

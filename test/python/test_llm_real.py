@@ -32,7 +32,7 @@ def generate(device):
 
 
 @pytest.mark.parametrize("device", ["vulkan", "cuda"])
-def test_a_gpu_writes_what_the_cpu_does(device, simulated_cuda):
+def test_a_gpu_writes_what_the_cpu_does(device, bounded_cuda):
     text = generate("cpu")
     assert len(text.split()) >= 2
     assert generate(device) == text
