@@ -263,7 +263,7 @@ def test_a_maximum_that_cancels_out_gets_no_gradient():
 
 def test_products_that_share_a_factor_are_summed_apart():
     text = gradient_text(lambda w, x: g.matmul(g.sin(g.matmul(x, w)), w), [5, 5], [3, 5])
-    assert re.findall(r"luminal.add .*: tensor<(.*)>", text) == ["5x5xf64"]
+    assert re.findall(r"luminal.add .*: tensor<(.*)xf64>", text) == ["5x5"]
 
 
 def test_reshapes_and_slices_need_no_sum():
